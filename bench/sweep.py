@@ -1,185 +1,217 @@
-"""Time and peak memory of every estimator and call, over sizes and awkward inputs, to find gaps.
+"""Times every estimator, interface and call over sizes, and ranks the gaps.
 
-    python bench/sweep.py sizes      every estimator, by rows and by regressors
-    python bench/sweep.py calls      every covariance, effects call, prediction and interface
-    python bench/sweep.py inputs     factors, missing values, rare outcomes, extreme rho, panels
+    OMP_NUM_THREADS=1 python bench/sweep.py --rows 500 27000 --cases 'absorbed|mlogit' --csv a.csv
+    python bench/sweep.py --read a.csv b.csv
 
-Each line gives milliseconds, nanoseconds a row, and the memory added as a multiple of the
-regressors in float64. --rows and --regressors narrow the sweep.
+Times are the process's CPU time, so use one thread. Each is the best of several rounds, and each
+round has a new fit, so nothing that a fit keeps is reused. Every interface must reach the
+log-likelihood that pandas does.
 """
 
 import argparse
+import re
+import tempfile
 import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
-from inputs import regressor_names, simulated
+from sweep_cases import Case, array_columns, calls, cases, sweep_frame
 
 import ogive as og
 
-Calls = Iterator[tuple[str, Callable[[], object]]]
-
-# Frames with more numbers than this are left out, and simulated fits with more rows than this.
-MOST_CELLS = 2.1e8
-MOST_SIMULATED_ROWS = 30_000
-
-
-def estimators(frame: pd.DataFrame, count: int) -> dict[str, Callable[..., og.Result]]:
-    names = regressor_names(count)
-    x, fewer = " + ".join(names), " + ".join(names[:-1])
-    panel = {"panel": "person"}
-    calls = {
-        "lpm": partial(og.lpm, f"y ~ {x}"),
-        "probit": partial(og.probit, f"y ~ {x}"),
-        "logit": partial(og.logit, f"y ~ {x}"),
-        "probit, scale": partial(og.probit, f"y ~ {x}", scale="x0 + x1"),
-        "oprobit": partial(og.oprobit, f"grade ~ {x}"),
-        "ologit": partial(og.ologit, f"grade ~ {x}"),
-        "mlogit": partial(og.mlogit, f"choice ~ {x}"),
-        "tobit": partial(og.tobit, f"hours ~ {x}", left=0),
-        "truncreg": partial(og.truncreg, f"hours ~ {x}", left=0),
-        "intreg": partial(og.intreg, f"grade + I(grade + 1) ~ {x}"),
-        "heckman": partial(og.heckman, f"wage ~ {fewer}", select=f"s ~ {x}"),
-        "heckman, two-step": partial(
-            og.heckman, f"wage ~ {fewer}", select=f"s ~ {x}", method="twostep"
-        ),
-        "heckprobit": partial(og.heckprobit, f"y_if_s ~ {fewer}", select=f"s ~ {x}"),
-        "biprobit": partial(og.biprobit, [f"y ~ {fewer}", f"s ~ {x}"]),
-        "mvprobit": partial(og.mvprobit, [f"y ~ {fewer}", f"s ~ {x}", f"third ~ {x}"]),
-        "probit, panel": partial(og.probit, f"repeated ~ {x}", **panel),
-        "tobit, panel": partial(og.tobit, f"I(hours + repeated) ~ {x}", left=0, **panel),
-        "panel_probit, gmm": partial(
-            og.panel_probit, f"repeated ~ {x}", time="period", method="gmm", **panel
-        ),
-    }
-    if len(frame) <= MOST_SIMULATED_ROWS:
-        calls["panel_probit"] = partial(og.panel_probit, f"repeated ~ {x}", time="period", **panel)
-    return {name: partial(call, frame) for name, call in calls.items()}
+INTERFACES = ("arrays", "polars", "dask")
+PARTITION_ROWS = 500_000
+# Tracing memory slows Python's own work, which is most of the time on fewer rows than this.
+FEWEST_TRACED_ROWS = 100_000
+# Gaps that cost less than this are not listed.
+LEAST_SECONDS = 5e-4
 
 
-def sizes(rows: int, count: int) -> Calls:
-    for name, call in estimators(simulated(rows, count), count).items():
-        yield name, lambda call=call: call().bse
+class Sweep:
+    """The measurements so far, by case and call, and then by rows."""
+
+    def __init__(self, settings: argparse.Namespace) -> None:
+        self.settings = settings
+        self.found: dict[tuple[str, str], dict[int, dict[str, Any]]] = {}
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame([line for sizes in self.found.values() for line in sizes.values()])
+
+    def measure(self, case: str, call: str, rows: int, job: Callable[[], Any]) -> Any:
+        """What the job returns, or None if it is refused or would take too long."""
+        if call != "fit" and not re.search(self.settings.calls, call):
+            return None
+        sizes = self.found.setdefault((case, call), {})
+        blank = {"case": case, "call": call, "rows": rows, "seconds": np.nan, "memory": np.nan}
+        is_first, line = rows not in sizes, sizes.setdefault(rows, blank | {"note": ""})
+        timed = [size for size in sizes if size < rows and sizes[size]["seconds"] > 0]
+        # A small fit's time is mostly fixed, and says little about a large one's.
+        if timed and (size := max(timed)) >= 10_000:
+            expected = sizes[size]["seconds"] * rows / size
+            line["note"] = line["note"] or "skipped" * (expected > self.settings.limit)
+        if line["note"]:
+            return None
+        if is_first and rows >= FEWEST_TRACED_ROWS:
+            tracemalloc.start()
+        try:
+            start = time.process_time()
+            result = job()
+            line["seconds"] = np.fmin(line["seconds"], time.process_time() - start)
+            if tracemalloc.is_tracing():
+                regressors = 8 * rows * self.settings.regressors
+                line["memory"] = tracemalloc.get_traced_memory()[1] / regressors
+            return result
+        except Exception as error:
+            kind = "refused" if isinstance(error, og.OgiveError) else "FAILED"
+            line["note"] = f"{kind}: {type(error).__name__}: {error}"[:200]
+            return None
+        finally:
+            tracemalloc.stop()
+
+    def run_size(self, rows: int) -> None:
+        settings = self.settings
+        frame = sweep_frame(rows, settings.regressors, settings.seed)
+        every = cases(settings.regressors)
+        chosen = [name for name in every if re.search(settings.cases, name)]
+        for name in dict.fromkeys([*(every[name].plain for name in chosen), *chosen]):
+            case = every[name]
+            data = case.rearranged(frame) if case.rearranged else frame
+            inputs = cache(partial(interface_input, data, settings.regressors))
+            if rows < FEWEST_TRACED_ROWS:  # the first round imports modules and compiles effects
+                self.run_round(name, rows, case, data, inputs)
+            start = time.process_time()
+            while self.run_round(name, rows, case, data, inputs):
+                if time.process_time() - start > settings.seconds:
+                    break
+            line = self.found[name, "fit"][rows]
+            print(
+                f"{rows:>12,} {name:36}{1e3 * line['seconds']:10.1f} ms {line['note']}", flush=True
+            )
+            if settings.csv:
+                self.frame().to_csv(settings.csv, index=False)
+
+    def run_round(self, name: str, rows: int, case: Case, data: Any, inputs: Callable) -> bool:
+        fit = self.measure(name, "fit", rows, partial(with_errors, case.fit, data))
+        if fit is None:
+            return False
+        with tempfile.TemporaryDirectory() as folder:
+            for call, job in calls(fit, data, Path(folder, "fit.json")).items():
+                self.measure(name, call, rows, job)
+        expected = fit.llf
+        del fit, job
+        for interface in (each for each in INTERFACES if re.search(self.settings.calls, each)):
+            if interface != "arrays":
+                job = partial(with_errors, case.fit, inputs(interface))
+            elif case.on_arrays:
+                job = partial(with_errors, lambda a: case.on_arrays(a).fit(), inputs(interface))
+            else:
+                continue
+            other = self.measure(name, interface, rows, job)
+            if other is not None and not np.isclose(other.llf, expected, 1e-7, equal_nan=True):
+                note = f"DIFFERS: log-likelihood {other.llf}, and {expected} from pandas"
+                self.found[name, interface][rows]["note"] = note
+            if other is not None and interface == "dask":
+                self.measure(name, "dask summary", rows, lambda fit=other: str(fit.summary()))
+                self.measure(name, "dask effects", rows, lambda fit=other: fit.effects().tidy())
+        return True
 
 
-def calls(rows: int, count: int) -> Calls:
-    frame, names = simulated(rows, count), list(regressor_names(count))
-    formula = f"y ~ {' + '.join(names)}"
-    x, y = frame[names].to_numpy(), frame["y"].to_numpy()
-    with_constant = np.column_stack([np.ones(rows), x])
-    used = frame[["y", *names]]
-    for name, data in {
-        "pandas": frame,
-        "polars": pl.from_pandas(used),
-        "Arrow": pa.table(used),
-        "dict": {column: used[column].to_numpy() for column in used},
-    }.items():
-        yield f"probit from {name}", lambda data=data: og.probit(formula, data).bse
-    for order in "CF":
-        laid_out = np.asarray(with_constant, order=order)
-        yield f"og.arrays, {order} order", lambda m=laid_out: og.arrays.probit(y, m).fit().bse
-    yield "og.sklearn", lambda: og.sklearn.ProbitClassifier().fit(x, y)
-    yield "og.special.norm_logcdf", lambda: og.special.norm_logcdf(x[:, 0])
-    yield "og.special.bvn_logcdf", lambda: og.special.bvn_logcdf(x[:, 0], x[:, 2], -0.9)
-    for name, options in {
-        "robust": {"vcov": "robust"},
-        "opg": {"vcov": "opg"},
-        "clustered": {"cluster": "person"},
-        "two-way clustered": {"cluster": ["person", "region"]},
-        "weights": {"weights": "x2"},
-        "10 bootstrap replicates": {"vcov": "bootstrap", "reps": 10},
-    }.items():
-        yield f"probit, {name}", lambda options=options: og.probit(formula, frame, **options).bse
-    for name, call in estimators(frame, count).items():
-        fit = call()
-        yield f"{name}: fit", call
-        yield f"{name}: effects", fit.effects
-        yield f"{name}: effects at means", partial(fit.effects, at="means")
-        yield f"{name}: margins", fit.margins
-        yield f"{name}: predict", partial(fit.predict, frame)
-        yield f"{name}: summary", lambda fit=fit: str(fit.summary())
+def with_errors(estimate: Callable[[Any], Any], data: Any) -> Any:
+    fit = estimate(data)
+    _ = fit.bse
+    return fit
 
 
-def inputs(rows: int, count: int) -> Calls:
-    frame, x = simulated(rows, count, seed=1), " + ".join(regressor_names(count))
-    holed = frame.assign(
-        x0=frame["x0"].mask(frame["region"] < 25), x3=frame["x3"].mask(frame["region"] > 490)
-    )
-    text = frame.assign(zone=(frame["region"] % 6).map("zone {:.0f}".format))
-    for name, (right, data) in {
-        "plain": (x, frame),
-        "missing values": (x, holed),
-        "a text factor": (f"{x} + zone", text),
-        "500 levels": (f"{x} + C(region)", frame),
-        "squares and interactions": (f"{x} + I(x3**2) + x1:x2 + C(period) * x0", frame),
-        "a spline": (f"{x} - x4 + bs(x4, df=5)", frame),
-        "a collinear column": (f"{x} + I(x0 + x1)", frame),
-        "sorted by outcome": (x, frame.sort_values("y")),
-    }.items():
-        yield (
-            f"logit, {name}",
-            lambda r=right, d=data: og.logit(f"y ~ {r}", d, separation="drop").bse,
-        )
-    shuffled = frame.sample(frac=1, random_state=0)
-    yield "probit, panels shuffled", estimators(shuffled, count)["probit, panel"]
-    for label, changes, names in (
-        ("rare outcome", {"constant": -3}, ("probit", "logit", "tobit", "biprobit")),
-        ("rho -0.9", {"rho": -0.9}, ("biprobit", "heckman", "heckprobit", "mvprobit")),
-        ("rho 0.97", {"rho": 0.97}, ("biprobit", "heckman", "heckprobit")),
-        ("2 periods", {"periods": 2}, ("probit, panel",)),
-        ("100 periods", {"periods": 100}, ("probit, panel",)),
+def interface_input(frame: pd.DataFrame, regressors: int, interface: str) -> Any:
+    if interface == "arrays":
+        return array_columns(frame, regressors)
+    if interface == "polars":
+        return pl.from_pandas(frame)
+    return dd.from_pandas(frame, max(2, len(frame) // PARTITION_ROWS), sort=False)
+
+
+def gaps(found: pd.DataFrame, regressors: int) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each kind of gap, with the lines whose ratio is above what that kind allows."""
+    lines = found.dropna(subset="seconds").set_index(["case", "call", "rows"], drop=False)
+    plain = lines["case"].map({name: case.plain for name, case in cases(regressors).items()})
+    is_fit, is_interface = lines["call"] == "fit", lines["call"].isin(INTERFACES)
+
+    def over(case: Any, call: Any, rows: Any) -> pd.Series:
+        keys = pd.MultiIndex.from_frame(pd.DataFrame({"a": case, "b": call, "c": rows}))
+        return lines["seconds"] / lines["seconds"].reindex(keys).to_numpy()
+
+    over_fit = over(lines["case"], "fit", lines["rows"])
+    sizes = sorted(set(lines["rows"]))
+    smaller = lines["rows"].map(dict(zip(sizes, [0, *sizes], strict=False)))
+    growth = over(lines["case"], lines["call"], smaller) * 10 * smaller / lines["rows"]
+    is_effects = lines["call"].isin(["effects", "effects at means", "margins"])
+    is_other = ~(is_fit | is_interface | is_effects | lines["call"].str.startswith("dask"))
+    for title, ratio, allowed in (
+        ("fits, over the plain fit", over(plain, "fit", lines["rows"])[is_fit], 3),
+        ("growth for ten times the rows", growth, 12),
+        ("arrays and polars, over pandas", over_fit[is_interface & (lines["call"] != "dask")], 1.2),
+        ("Dask, over pandas", over_fit[(lines["call"] == "dask") & (lines["rows"] >= 1e6)], 1.2),
+        ("effects and margins, over the fit", over_fit[is_effects], 1),
+        ("other calls, over the fit", over_fit[is_other], 1),
+        ("a fit's memory, over its regressors", lines["memory"][is_fit], 1.25),
+        ("a call's memory, over the regressors", lines["memory"][is_effects | is_other], 1.25),
     ):
-        available = estimators(simulated(rows, count, seed=2, **changes), count)
-        for name in names:
-            yield f"{name}, {label}", available[name]
+        ranked = lines.assign(ratio=ratio, ms=1e3 * lines["seconds"])
+        ranked = ranked[(ranked["ratio"] > allowed) & (ranked["seconds"] > LEAST_SECONDS)]
+        yield f"{title}: {len(ranked)} above {allowed}", ranked.sort_values("ratio")[::-1]
 
 
-def measure(call: Callable[[], object]) -> tuple[float, int]:
-    """The best time of a few runs, and the most memory that one run held."""
-    tracemalloc.start()
-    try:
-        call()
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    times: list[float] = []
-    while len(times) < 20 and sum(times) < 0.3:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times), peak
+def report(found: pd.DataFrame, regressors: int, top: int) -> None:
+    for title, ranked in gaps(found, regressors):
+        print(f"\n{title}")
+        for line in ranked.head(top).itertuples():
+            print(
+                f"{line.ratio:8.1f}x {line.ms:10.1f} ms {line.rows:>12,}  {line.case}: {line.call}"
+            )
+    notes = found["note"].fillna("")
+    is_fit = found["call"].isin(["fit", *INTERFACES])
+    print("\nfailures, and fits that were refused")
+    is_listed = notes.str.match("FAILED|DIFFERS") | (is_fit & notes.str.match("refused"))
+    for line in found[is_listed].itertuples():
+        print(f"{line.rows:>12,}  {line.case}: {line.call}: {line.note}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("part", choices=["sizes", "calls", "inputs"])
-    parser.add_argument("--rows", type=int, nargs="+", default=[200, 27_000, 1_000_000, 10_000_000])
-    parser.add_argument("--regressors", type=int, nargs="+", default=[5, 20, 200])
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", og.OgiveWarning)
-    part = {"sizes": sizes, "calls": calls, "inputs": inputs}[arguments.part]
-    for count in arguments.regressors:
-        for rows in (rows for rows in arguments.rows if 10 * count <= rows <= MOST_CELLS / count):
-            print(f"\n{rows:,} rows, {count} regressors")
-            for name, call in part(rows, count):
-                try:
-                    seconds, peak = measure(call)
-                except og.OgiveError as error:
-                    print(f"  {name:40}{type(error).__name__}")
-                    continue
-                memory = peak / (8 * rows * count)
-                print(
-                    f"  {name:40}{1e3 * seconds:11.2f}{1e9 * seconds / rows:9.0f}{memory:7.2f}x",
-                    flush=True,
-                )
+    add = parser.add_argument
+    add("--rows", type=int, nargs="+", default=[500, 27_000, 1_000_000, 10_000_000])
+    add("--regressors", type=int, default=10)
+    add("--cases", default="", help="a pattern for the fits' names")
+    add("--calls", default="", help="a pattern for the calls and interfaces")
+    add("--limit", type=float, default=10, help="skip what the size before says takes longer")
+    add("--seconds", type=float, default=0.5, help="repeat each case for this long")
+    add("--seed", type=int, default=0)
+    add("--top", type=int, default=15, help="how many gaps of each kind to list")
+    add("--csv", help="where to write every measurement")
+    add("--read", nargs="+", help="rank these files' measurements, and time nothing")
+    settings = parser.parse_args()
+    if settings.read:
+        found = pd.concat(map(pd.read_csv, settings.read))
+        found = found.drop_duplicates(["case", "call", "rows"], keep="last")
+    else:
+        warnings.simplefilter("ignore", og.OgiveWarning)
+        dask.config.set(scheduler="synchronous")
+        sweep = Sweep(settings)
+        for rows in sorted(settings.rows):
+            sweep.run_size(rows)
+        found = sweep.frame()
+    report(found, settings.regressors, settings.top)
 
 
 if __name__ == "__main__":
