@@ -1,7 +1,8 @@
 """Times every estimator, interface and call over sizes, and ranks the gaps.
 
     OMP_NUM_THREADS=1 python bench/sweep.py --rows 500 27000 --cases 'absorbed|mlogit' --csv a.csv
-    python bench/sweep.py --read a.csv b.csv
+    OMP_NUM_THREADS=1 python bench/sweep.py --rows 1000000 --read a.csv --csv b.csv
+    python bench/sweep.py --rows --read b.csv
 
 Times are the process's CPU time, so use one thread. Each is the best of several rounds, and each
 round has a new fit, so nothing that a fit keeps is reused. Every interface must reach the
@@ -42,6 +43,10 @@ class Sweep:
     def __init__(self, settings: argparse.Namespace) -> None:
         self.settings = settings
         self.found: dict[tuple[str, str], dict[int, dict[str, Any]]] = {}
+        self._begun: set[tuple[str, str, int]] = set()
+        for path in settings.read:
+            for line in pd.read_csv(path).fillna({"note": ""}).to_dict("records"):
+                self.found.setdefault((line["case"], line["call"]), {})[line["rows"]] = line
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame([line for sizes in self.found.values() for line in sizes.values()])
@@ -51,13 +56,16 @@ class Sweep:
         if call != "fit" and not re.search(self.settings.calls, call):
             return None
         sizes = self.found.setdefault((case, call), {})
-        blank = {"case": case, "call": call, "rows": rows, "seconds": np.nan, "memory": np.nan}
-        is_first, line = rows not in sizes, sizes.setdefault(rows, blank | {"note": ""})
+        if is_first := (case, call, rows) not in self._begun:
+            self._begun.add((case, call, rows))
+            blank = {"seconds": np.nan, "memory": np.nan, "note": ""}
+            sizes[rows] = {"case": case, "call": call, "rows": rows} | blank
+        line = sizes[rows]
         timed = [size for size in sizes if size < rows and sizes[size]["seconds"] > 0]
         # A small fit's time is mostly fixed, and says little about a large one's.
         if timed and (size := max(timed)) >= 10_000:
             expected = sizes[size]["seconds"] * rows / size
-            line["note"] = line["note"] or "skipped" * (expected > self.settings.limit)
+            line["note"] = line["note"] or ("skipped" if expected > self.settings.limit else "")
         if line["note"]:
             return None
         if is_first and rows >= FEWEST_TRACED_ROWS:
@@ -116,7 +124,9 @@ class Sweep:
             else:
                 continue
             other = self.measure(name, interface, rows, job)
-            if other is not None and not np.isclose(other.llf, expected, 1e-7, equal_nan=True):
+            # On Dask, a simulated likelihood has other draws.
+            tolerance = 1e-5 if interface == "dask" and "ar1" in name else 1e-7
+            if other is not None and not np.isclose(other.llf, expected, tolerance, equal_nan=True):
                 note = f"DIFFERS: log-likelihood {other.llf}, and {expected} from pandas"
                 self.found[name, interface][rows]["note"] = note
             if other is not None and interface == "dask":
@@ -177,7 +187,7 @@ def report(found: pd.DataFrame, regressors: int, top: int) -> None:
             print(
                 f"{line.ratio:8.1f}x {line.ms:10.1f} ms {line.rows:>12,}  {line.case}: {line.call}"
             )
-    notes = found["note"].fillna("")
+    notes = found["note"]
     is_fit = found["call"].isin(["fit", *INTERFACES])
     print("\nfailures, and fits that were refused")
     is_listed = notes.str.match("FAILED|DIFFERS") | (is_fit & notes.str.match("refused"))
@@ -190,7 +200,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("--rows", type=int, nargs="+", default=[500, 27_000, 1_000_000, 10_000_000])
+    add("--rows", type=int, nargs="*", default=[500, 27_000, 1_000_000, 10_000_000])
     add("--regressors", type=int, default=10)
     add("--cases", default="", help="a pattern for the fits' names")
     add("--calls", default="", help="a pattern for the calls and interfaces")
@@ -199,19 +209,14 @@ def main() -> None:
     add("--seed", type=int, default=0)
     add("--top", type=int, default=15, help="how many gaps of each kind to list")
     add("--csv", help="where to write every measurement")
-    add("--read", nargs="+", help="rank these files' measurements, and time nothing")
+    add("--read", nargs="+", default=[], help="earlier measurements, to add these to")
     settings = parser.parse_args()
-    if settings.read:
-        found = pd.concat(map(pd.read_csv, settings.read))
-        found = found.drop_duplicates(["case", "call", "rows"], keep="last")
-    else:
-        warnings.simplefilter("ignore", og.OgiveWarning)
-        dask.config.set(scheduler="synchronous")
-        sweep = Sweep(settings)
-        for rows in sorted(settings.rows):
-            sweep.run_size(rows)
-        found = sweep.frame()
-    report(found, settings.regressors, settings.top)
+    warnings.simplefilter("ignore", og.OgiveWarning)
+    dask.config.set(scheduler="synchronous")
+    sweep = Sweep(settings)
+    for rows in sorted(settings.rows):
+        sweep.run_size(rows)
+    report(sweep.frame(), settings.regressors, settings.top)
 
 
 if __name__ == "__main__":

@@ -218,9 +218,10 @@ def cases(regressors: int) -> dict[str, Case]:
     )
 
     absorbed("lpm, absorbed", "repeated", "person", "period")
-    absorbed("logit, absorbed", "repeated", "person", "period")
+    absorbed("logit, absorbed", "repeated", "person", "period", correction="analytic")
     absorbed("logit, absorbed uncorrected", "repeated", "person", "period", correction="none")
-    absorbed("probit, absorbed", "repeated", "person")
+    absorbed("probit, absorbed", "repeated", "person", correction="analytic")
+    absorbed("logit, absorbed default", "repeated", "person", "period")
     absorbed("poisson, absorbed", "count", "person", "firm")
     add("poisson, absorbed and clustered", f"count ~ {x} | school + state", cluster="school")
     add("probit, jackknife", f"repeated ~ {x} | person", correction="jackknife", time="period")
