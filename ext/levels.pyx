@@ -29,19 +29,28 @@ cdef inline bint is_uninformative(const Level* level, int reason) noexcept nogil
     return level.rows == 1 or (reason == CONSTANT and 0 < level.rows == abs(level.sides))
 
 
-cdef void link(Search* search, int d) noexcept nogil:
+cdef void count_rows(Search* search, int d) noexcept nogil:
     cdef Level* levels = search.levels + search.starts[d]
-    cdef int* earlier = search.earlier + d * search.length
     cdef const int* codes = search.codes[d]
     cdef const uint8_t* copies = search.copies
     cdef const int8_t* sides = search.sides
     cdef Level* level
-    cdef int i, count
+    cdef Py_ssize_t i
+    cdef int count, side
     for i in range(search.length):
-        level, count = &levels[codes[i]], copies[i]
+        level, count, side = &levels[codes[i]], copies[i], sides[i]
         level.rows += count
-        level.sides += count * sides[i]
-        earlier[i], level.last = level.last, i
+        level.sides += count * side
+
+
+cdef void link(Search* search, int d) noexcept nogil:
+    """List each level's rows. Most dimensions lose no level, and never need this."""
+    cdef Level* levels = search.levels + search.starts[d]
+    cdef int* earlier = search.earlier + d * search.length
+    cdef const int* codes = search.codes[d]
+    cdef int i
+    for i in range(search.length):
+        earlier[i], levels[codes[i]].last = levels[codes[i]].last, i
 
 
 cdef void drop_from(Search* search, int first, int reason) noexcept nogil:
@@ -57,6 +66,8 @@ cdef void drop_from(Search* search, int first, int reason) noexcept nogil:
             d += 1
         level = &search.levels[number]
         why = reason if level.sides else SINGLETON
+        if search.levels[search.starts[d] + search.codes[d][0]].last < 0:
+            link(search, d)
         row = level.last
         while row >= 0:
             if search.reasons[row] == KEPT:
@@ -102,7 +113,7 @@ def uninformative(list codes, counts, const int8_t[::1] sides, const uint8_t[::1
         for number in range(starts[dimensions]):
             search.levels[number].last = -1
         for d in range(dimensions):
-            link(&search, d)
+            count_rows(&search, d)
         for reason in range(SINGLETON, CONSTANT + 1):
             for number in range(starts[dimensions]):
                 if is_uninformative(&search.levels[number], reason):

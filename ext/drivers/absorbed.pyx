@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 
 from ogive._ext.drivers.gram cimport Lines, add_by_code, add_dots, add_gram
 from ogive._ext.drivers.indices cimport Indices, Plan, block_size, carve, lines_of, times_values
-from ogive._ext.drivers.lanes cimport dot, padded
+from ogive._ext.drivers.lanes cimport PADDING, dot, padded, sum_of
 from ogive._ext.drivers.response cimport Response, ScaledFamily, respond, response_work
 from ogive._ext.drivers.schedule cimport run
 from ogive._ext.drivers.spans cimport (
@@ -200,16 +200,26 @@ cdef void add_lookups(Pass* p, Lines x, double* score, double* raw, double* matr
     cdef const double* twice
     cdef const int* slots
     cdef const int* others
-    cdef int rows = at.block.rows, i, j, k, low
+    cdef int rows = at.block.rows, i, j, k, t, low
     for j in range(at.plan.lookups):
         slots = at.block.slots + j * STRIDE
         v = times_values(at.plan, &at.block, j, p.v, room[0])
         once = times_values(at.plan, &at.block, j, p.o, room[1])
         twice = times_values(at.plan, &at.block, j, once, room[2])
-        for i in range(rows):
-            score[slots[i]] += v[i]
-            raw[slots[i]] += twice[i]
-        add_by_code(x, once, slots, rows, matrix, columns)
+        if at.width > PADDING and j == at.period:
+            for t in range(at.depth):
+                i = t * at.width
+                score[slots[i]] += sum_of(v + i, at.width)
+                raw[slots[i]] += sum_of(twice + i, at.width)
+                add_dots(
+                    Lines(x.values + i, x.slots, x.count), once + i, at.width,
+                    matrix + slots[i] * columns,
+                )
+        else:
+            for i in range(rows):
+                score[slots[i]] += v[i]
+                raw[slots[i]] += twice[i]
+            add_by_code(x, once, slots, rows, matrix, columns)
         for k in range(j):
             others = at.block.slots + k * STRIDE
             twice = times_values(at.plan, &at.block, k, once, room[2])

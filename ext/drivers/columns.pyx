@@ -8,7 +8,7 @@ from ogive._ext.math.block cimport BLOCK, Output
 cnp.import_array()
 
 cdef enum:
-    FLOAT64, FLOAT32, INT8, INT32
+    FLOAT64, FLOAT32, INT8, INT32, INT64
     CENTRE_SAMPLE = 31
 
 ctypedef fused Stored:
@@ -16,6 +16,7 @@ ctypedef fused Stored:
     float
     cnp.int8_t
     cnp.int32_t
+    cnp.int64_t
 
 
 cdef Column view(object array, Py_ssize_t length, list keep) except *:
@@ -27,6 +28,7 @@ cdef Column view(object array, Py_ssize_t length, list keep) except *:
         FLOAT32 if dtype == cnp.NPY_FLOAT32
         else INT8 if dtype == cnp.NPY_INT8 or dtype == cnp.NPY_BOOL
         else INT32 if dtype == cnp.NPY_INT32
+        else INT64 if dtype == cnp.NPY_INT64
         else FLOAT64
     )
     if (kind == FLOAT64 and dtype != cnp.NPY_DOUBLE) or not cnp.PyArray_ISBEHAVED_RO(array):
@@ -72,8 +74,10 @@ cdef void read(const Column* column, Py_ssize_t start, int rows, double* out) no
         widen(<const cnp.int8_t*>column.data, column, start, rows, out)
     elif column.kind == FLOAT32:
         widen(<const float*>column.data, column, start, rows, out)
-    else:
+    elif column.kind == INT32:
         widen(<const cnp.int32_t*>column.data, column, start, rows, out)
+    else:
+        widen(<const cnp.int64_t*>column.data, column, start, rows, out)
 
 
 cdef double typical_value(const Column* column, const Column* observed, Py_ssize_t length) noexcept:

@@ -46,6 +46,15 @@ cdef inline int padded(int rows) noexcept nogil:
     return (rows + PADDING - 1) // PADDING * PADDING
 
 
+cdef inline double sum_of(const double* values, int rows) noexcept nogil:
+    """`rows` must be padded."""
+    cdef Lanes total = NO_LANES
+    cdef int i
+    for i in range(rows // LANES):
+        total += (<const Lanes*>values)[i]
+    return lane_sum(total)
+
+
 cdef inline double dot(const double* a, const double* b, int rows) noexcept nogil:
     """`rows` must be padded."""
     cdef Lanes total = NO_LANES

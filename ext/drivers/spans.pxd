@@ -40,6 +40,7 @@ ctypedef struct Cursor:
     Py_ssize_t start     # that block's first position
     const Span* span
     const int* sizes
+    int period           # a lookup with one code in each slice, as in a balanced panel; or -1
 
 # Vectors over the parameters from `lowest` on, waiting for their weighted outer products.
 ctypedef struct Outer:

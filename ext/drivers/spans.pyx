@@ -13,7 +13,7 @@ from libc.string cimport memset
 
 from ogive._ext.drivers.gram cimport add_gram
 from ogive._ext.drivers.indices cimport form_indices, load
-from ogive._ext.drivers.lanes cimport PADDING, dot, padded
+from ogive._ext.drivers.lanes cimport LANES, PADDING, Lanes, dot, padded
 from ogive._ext.math.block cimport BLOCK, STRIDE
 from ogive._ext.math.elementary cimport at_least
 
@@ -188,6 +188,16 @@ cdef void enter(Cursor* at, int number) noexcept nogil:
     at.parts, at.part = (at.span.depth + DEEPEST - 1) // DEEPEST, -1
 
 
+cdef bint slices_share_codes(const Cursor* at, const int* codes) noexcept nogil:
+    cdef int differ = 0, g, t
+    for t in range(at.depth):
+        for g in range(at.width):
+            differ |= codes[t * at.width + g] ^ codes[t * at.width]
+        if differ:
+            return False
+    return True
+
+
 cdef bint visit(Cursor* at, int part) noexcept nogil:
     """Load one of the span's blocks and form its index; false if it was loaded already.
 
@@ -213,6 +223,10 @@ cdef bint visit(Cursor* at, int part) noexcept nogil:
     if at.plan.fweights.data:
         for i in range(block.rows):
             block.weight[i] *= block.fweight[i]
+    at.period = -1
+    for i in range(0 if at.folded else at.plan.lookups):
+        if not at.plan.lookup[i].values.data and slices_share_codes(at, block.slots + i * STRIDE):
+            at.period = i
     return True
 
 
@@ -297,6 +311,7 @@ cdef void add_sums_by_group(
     cdef double* vectors = outer.lines + place - <Py_ssize_t>outer.lowest * STRIDE
     cdef const double* values
     cdef const int* slots
+    cdef Lanes* target
     cdef int g, i, j, t, spacing = not at.folded
     for j in range(x.count):
         values = x.values + j * STRIDE
@@ -308,6 +323,11 @@ cdef void add_sums_by_group(
         slots = at.block.slots + j * STRIDE
         values = at.block.values + j * STRIDE if at.plan.lookup[j].values.data else NULL
         for t in range(at.depth):
+            if j == at.period:
+                target = <Lanes*>(vectors + slots[t * at.width] * STRIDE)
+                for g in range(at.width // LANES):
+                    target[g] = target[g] + (<const Lanes*>(line + t * at.width))[g]
+                continue
             for g in range(at.width):
                 i = t * at.width + g
                 vectors[slots[i] * STRIDE + g * spacing] += line[i] * (values[i] if values else 1)

@@ -243,15 +243,16 @@ class ConditionalPart(Part):
 
     def __init__(self, levels: int, index: Index, rows: Rows, slopes: int, first: int) -> None:
         super().__init__(index, rows.outcomes, rows, slopes, first)
-        sizes = self.layout.group_sizes
+        sizes, kept = self.layout.group_sizes, kept_rows(rows).view(np.uint8)
         has_one_choice = levels == 2 and (
-            np.count_nonzero(rows.outcomes[0] * kept_rows(rows)) == np.count_nonzero(sizes)
+            np.count_nonzero(rows.outcomes[0] * kept.view(bool)) == np.count_nonzero(sizes)
         )
         self.driver = ConditionalDriver(self.indices, self.layout, levels, has_one_choice)
         # What a row's curvature would be, near enough to tell a real variance from rounding.
-        weights = rows.all_weights()
-        self._curvature = (rows.length if weights is None else float(weights.sum())) / 4
-        sums = [np.bincount(groups.codes, weights, groups.count) / 4 for groups in self.others]
+        weights = self.weighed.all_weights()
+        self._curvature = float(sizes.sum() if weights is None else weights.sum()) / 4
+        weights = kept.view(np.int8) if weights is None else weights.astype(float, copy=False)
+        sums = [totals(groups.codes, groups.count, weights, kept) / 4 for groups in self.others]
         self._raw = np.concatenate([np.zeros(slopes), *sums])
 
     def moments(
