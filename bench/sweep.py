@@ -31,8 +31,6 @@ import ogive as og
 
 INTERFACES = ("arrays", "polars", "dask")
 PARTITION_ROWS = 500_000
-# Tracing memory slows Python's own work, which is most of the time on fewer rows than this.
-FEWEST_TRACED_ROWS = 100_000
 # Gaps that cost less than this are not listed.
 LEAST_SECONDS = 5e-4
 
@@ -56,10 +54,11 @@ class Sweep:
         if call != "fit" and not re.search(self.settings.calls, call):
             return None
         sizes = self.found.setdefault((case, call), {})
-        if is_first := (case, call, rows) not in self._begun:
+        measured = "memory" if self.settings.memory else "seconds"
+        if (case, call, rows) not in self._begun:
             self._begun.add((case, call, rows))
-            blank = {"seconds": np.nan, "memory": np.nan, "note": ""}
-            sizes[rows] = {"case": case, "call": call, "rows": rows} | blank
+            blank = {"case": case, "call": call, "rows": rows, "seconds": np.nan, "memory": np.nan}
+            sizes[rows] = sizes.get(rows, blank) | {measured: np.nan, "note": ""}
         line = sizes[rows]
         timed = [size for size in sizes if size < rows and sizes[size]["seconds"] > 0]
         # A small fit's time is mostly fixed, and says little about a large one's.
@@ -68,15 +67,15 @@ class Sweep:
             line["note"] = line["note"] or ("skipped" if expected > self.settings.limit else "")
         if line["note"]:
             return None
-        if is_first and rows >= FEWEST_TRACED_ROWS:
+        if self.settings.memory:
             tracemalloc.start()
         try:
             start = time.process_time()
             result = job()
-            line["seconds"] = np.fmin(line["seconds"], time.process_time() - start)
-            if tracemalloc.is_tracing():
-                regressors = 8 * rows * self.settings.regressors
-                line["memory"] = tracemalloc.get_traced_memory()[1] / regressors
+            found = time.process_time() - start
+            if self.settings.memory:
+                found = tracemalloc.get_traced_memory()[1] / (8 * rows * self.settings.regressors)
+            line[measured] = np.fmin(line[measured], found)
             return result
         except Exception as error:
             kind = "refused" if isinstance(error, og.OgiveError) else "FAILED"
@@ -94,7 +93,7 @@ class Sweep:
             case = every[name]
             data = case.rearranged(frame) if case.rearranged else frame
             inputs = cache(partial(interface_input, data, settings.regressors))
-            if rows < FEWEST_TRACED_ROWS:  # the first round imports modules and compiles effects
+            if rows < 100_000:  # the first round imports modules and compiles effects
                 self.run_round(name, rows, case, data, inputs)
             start = time.process_time()
             while self.run_round(name, rows, case, data, inputs):
@@ -146,7 +145,8 @@ def interface_input(frame: pd.DataFrame, regressors: int, interface: str) -> Any
         return array_columns(frame, regressors)
     if interface == "polars":
         return pl.from_pandas(frame)
-    return dd.from_pandas(frame, max(2, len(frame) // PARTITION_ROWS), sort=False)
+    # Otherwise the first fit would pay for Dask's own splitting of the frame.
+    return dd.from_pandas(frame, max(2, len(frame) // PARTITION_ROWS), sort=False).persist()
 
 
 def gaps(found: pd.DataFrame, regressors: int) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -206,6 +206,7 @@ def main() -> None:
     add("--calls", default="", help="a pattern for the calls and interfaces")
     add("--limit", type=float, default=10, help="skip what the size before says takes longer")
     add("--seconds", type=float, default=0.5, help="repeat each case for this long")
+    add("--memory", action="store_true", help="trace memory, which distorts times, in their place")
     add("--seed", type=int, default=0)
     add("--top", type=int, default=15, help="how many gaps of each kind to list")
     add("--csv", help="where to write every measurement")

@@ -91,7 +91,7 @@ class Frame:
 
     def _get(self, key: Any) -> Any:
         if self.index is None:
-            return self._data[key]
+            return self._data[key] if isinstance(self._data, dict) else self._data.get_column(key)
         position = self._keys.get_loc(key)
         if not isinstance(position, int):
             raise DataError(f"The data have several columns named {key!r}. Rename or drop one.")
@@ -338,17 +338,20 @@ def _from_polars_text(name: str, series: Any) -> Labels:
     import polars as pl
 
     def codes_of(coded: Any) -> Any:
-        return coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        codes = coded.to_physical().cast(pl.Int32)
+        return (codes.fill_null(-1) if codes.null_count() else codes).to_numpy()
 
     if series.dtype == pl.Enum:
         levels = pd.Index(series.dtype.categories.to_list())
         return Labels(name, codes_of(series), levels, "ordered")
     if series.dtype == pl.Categorical:
-        used = series.unique().drop_nulls()
-        used = used.gather(used.cast(pl.String).arg_sort())
-        table = np.full(codes_of(used).max(initial=0) + 2, -1, np.int32)
-        table[codes_of(used)] = np.arange(len(used))
-        return Labels(name, table.take(codes_of(series)), pd.Index(used.to_list()), "category")
+        codes, firsts = codes_of(series), series.arg_unique().to_numpy()
+        firsts = firsts[codes[firsts] >= 0]
+        texts = series[firsts].to_list()
+        order = sorted(range(len(texts)), key=texts.__getitem__)
+        table = np.full(codes[firsts].max(initial=0) + 2, -1, np.int32)
+        table[codes[firsts[order]]] = np.arange(len(order))
+        return Labels(name, table.take(codes), pd.Index([texts[k] for k in order]), "category")
     # A sample usually has every level, which spares hashing all the rows twice.
     used = series.gather_every(1 + len(series) // SAMPLED_ROWS).unique().drop_nulls().sort()
     if len(used) > SAMPLED_ROWS // 4 and len(series) >= SAMPLED_ROWS:  # but not of identifiers

@@ -158,7 +158,7 @@ class Sample:
         if isinstance(column, Labels):
             levels = tuple(column.trimmed().levels.tolist())
             return Variable(name, "factor", levels, levels[0])
-        if any(x not in (0, 1) for x in column[:64].tolist() if not math.isnan(x)) or not (
+        if any(not math.isnan(x) for x in {*column[:64].tolist()} - {0, 1}) or not (
             column.dtype == bool or ((column == 0) | (column == 1) | np.isnan(column)).all()
         ):
             return Variable(name, "continuous")

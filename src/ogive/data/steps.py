@@ -19,7 +19,7 @@ from ogive.data.columns import Columns, scattered
 from ogive.data.formula.encoder import Encoder
 from ogive.data.formula.expression import Expression
 from ogive.data.formula.features import Categorical, Feature, Numeric
-from ogive.data.formula.subexpressions import StepFinder, is_logical, term_name
+from ogive.data.formula.subexpressions import StepFinder, is_logical, is_smooth, term_name
 from ogive.data.labels import Labels, Values
 from ogive.data.sample import Sample, Variable, merged_variable
 from ogive.errors import OgiveError, SpecificationError
@@ -31,7 +31,7 @@ def with_steps(sample: Sample) -> Sample:
     """The designs stay as they are. Only the columns that they are said to come from change."""
     features = {id(x): x for e in sample.equations for x in e.encoder.features.values()}
     terms = [x for x in features.values() if x.expression.text is not None]
-    if not terms or not (sample.length or sample.parts):
+    if all(_is_smooth_number(x) for x in terms) or not (sample.length or sample.parts):
         return sample
     measured = _measured(sample)
     steps, rewritten = _find_steps(sample, terms, measured, measured)
@@ -61,6 +61,10 @@ def with_steps(sample: Sample) -> Sample:
     read = _columns_read(sample, (x for encoder in encoders for x in encoder.features.values()))
     vars(stepped)["variables"] = {x: variables[x] for x in read if x in variables}
     return stepped
+
+
+def _is_smooth_number(term: Feature) -> bool:
+    return isinstance(term, Numeric) and is_smooth(term.expression)
 
 
 def recomputing_steps(sample: Sample, fixed: Collection[str]) -> Sample:

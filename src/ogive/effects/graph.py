@@ -89,6 +89,7 @@ _known: "weakref.WeakValueDictionary[Hashable, Expr]" = weakref.WeakValueDiction
 _lock = module_lock()
 
 
+@functools.lru_cache(maxsize=4096)  # spares a new fit most of the work of rebuilding its targets
 def _node(op: str, args: tuple[Expr, ...] = (), detail: Hashable = None) -> Expr:
     key = (op, args, detail)
     if (expr := _known.get(key)) is not None:

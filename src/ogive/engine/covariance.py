@@ -108,7 +108,13 @@ def root_of(matrix: Floats) -> Floats:
     """R with R R' equal to a covariance, less any part that is negative or rounding noise."""
     unit = np.sqrt(np.abs(matrix.diagonal()))
     divisor = np.where(unit > 0, unit, 1)
-    variances, axes = np.linalg.eigh(matrix / divisor / divisor[:, None])
+    scaled = matrix / divisor / divisor[:, None]
+    # Most covariances have no such part, and Cholesky's root takes a twentieth of the time.
+    padded = scaled + np.diag(unit == 0)
+    root, failed = lapack.dpotrf(padded, lower=True) if len(unit) else (padded, True)
+    if not failed and lapack.dpocon(root, np.linalg.norm(padded, 1), "L")[0] > 1e-10:
+        return np.asarray(unit[:, None] * root)
+    variances, axes = np.linalg.eigh(scaled)
     variances[variances < 1e-14 * variances.max(initial=0)] = 0
     return np.asarray(unit[:, None] * axes * np.sqrt(variances))
 

@@ -27,7 +27,7 @@ from ogive.errors import SpecificationError
 from ogive.inference.replicates import Replicates, combined
 from ogive.inference.wald import Test, stacked, wald
 from ogive.parsing.equations import Evaluated, read_equalities, read_expressions
-from ogive.report.estimates import LabelledEstimates
+from ogive.report.estimates import LabelledEstimates, text_index
 from ogive.report.page import Page
 from ogive.report.plots import plot_estimates
 from ogive.report.summary import estimates_page
@@ -109,12 +109,12 @@ class Derived(LabelledEstimates):
     @property
     def params(self) -> pd.Series:
         """The estimates, by the names of their rows."""
-        return pd.Series(self._values, self.names, copy=True)
+        return pd.Series(self._values, text_index(self.names), copy=True)
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors, by the delta method."""
-        return pd.Series(self._errors, self.names, copy=True)
+        return pd.Series(self._errors, text_index(self.names), copy=True)
 
     @documented({})
     def cov(self) -> pd.DataFrame:

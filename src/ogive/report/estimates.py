@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -92,7 +93,19 @@ class LabelledEstimates:
 
     def frame(self, numbers: Mapping[str, Floats]) -> pd.DataFrame:
         """The labels, followed by these columns."""
-        return pd.DataFrame({**{name: list(each) for name, each in self.labels.items()}, **numbers})
+        labels = {
+            name: list(each) if name in self.axes else text_index(each)
+            for name, each in self.labels.items()
+        }
+        return pd.DataFrame({**labels, **numbers})
+
+
+def text_index(texts: Sequence[str]) -> pd.Index:
+    """Making one costs a tenth of a small table of effects, and simulations repeat the same."""
+    return _cached_index(tuple(texts)).view() if len(texts) <= 1000 else pd.Index(texts)
+
+
+_cached_index = lru_cache(maxsize=64)(pd.Index)
 
 
 def _value_text(value: Any) -> str:

@@ -1,6 +1,7 @@
 """Finding the steps and date parts inside an expression, and taking them out of it."""
 
 import ast
+import functools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -12,6 +13,7 @@ from ogive.data.formula.scope import Captured
 
 DATE_PARTS = {"year", "quarter", "month", "day", "hour", "minute", "second", "days", "seconds"}
 DATE_PARTS |= {"weekday", "dayofweek", "day_of_week", "dayofyear", "day_of_year"}
+SMOOTH_FUNCTIONS = {"log", "log1p", "log10", "exp", "sqrt", "square", "arcsinh"}  # NumPy's
 
 
 class StepFinder:
@@ -106,6 +108,19 @@ class StepFinder:
         if isinstance(node, ast.Name) or _is_marker(node, "Q"):
             return self._columns(node)
         return set().union(*(self._columns_outside(x, steps) for x in ast.iter_child_nodes(node)))
+
+
+def is_smooth(expression: Expression) -> bool:
+    """Whether its text alone shows that it has no step, as that of I(x**2) or np.log(x) does."""
+    has_functions = any(map(callable, expression.scope.values()))
+    return expression.is_arithmetic and not has_functions and _is_smooth_text(expression.text)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_smooth_text(text: str) -> bool:
+    nodes = list(ast.walk(syntax.parsed(text)))
+    functions = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    return functions <= SMOOTH_FUNCTIONS and not any(map(_looks_like_step, nodes))
 
 
 def term_name(node: ast.expr) -> str:
