@@ -233,8 +233,10 @@ class Concentrated(Objective):
                 return self.iterative.solve(*system, right, np.zeros(right.shape), EXACT)[0]
 
             guess = np.column_stack([effects.loadings, np.zeros(self.levels)])
+            # At the maximum the score is rounding noise, on which the iterations would diverge.
+            scales = np.append(own.diagonal(), 1e-8 * abs(moments.loglik))
             solution, residual = self.iterative.solve(
-                *system, right, guess, min(tolerance, 0.01), np.append(own.diagonal(), 0)
+                *system, right, guess, min(tolerance, 0.01), scales
             )
             # In this form the solver's error enters squared.
             explained = right.T @ solution + solution.T @ residual
