@@ -79,6 +79,29 @@ def members(const int[:] codes, Py_ssize_t count):
     return result[1:count + 1]
 
 
+def scattered_rows(const int[::1] codes, int start, int stop):
+    """The rows with codes from `start` up to `stop`, if most rows among them have other codes."""
+    cdef Py_ssize_t i, count = 0, low = 0, high = codes.shape[0]
+    cdef unsigned int span = stop - start
+    with nogil:
+        for i in range(high):
+            count += <unsigned int>(codes[i] - start) < span
+        while count and <unsigned int>(codes[low] - start) >= span:
+            low += 1
+        while count and <unsigned int>(codes[high - 1] - start) >= span:
+            high -= 1
+    if not 0 < 2 * count < high - low:
+        return None
+    result = np.empty(count, np.int32)
+    cdef int[::1] rows = result
+    with nogil:
+        count = 0
+        for i in range(low, high):
+            rows[count] = i
+            count += <unsigned int>(codes[i] - start) < span
+    return result
+
+
 def without_singles(const int[::1] codes, Py_ssize_t count):
     """Renumber the clusters that have several rows, and count them. Other rows get that count.
 

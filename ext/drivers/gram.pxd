@@ -13,11 +13,8 @@ cdef void add_gram(
     Lines a, Lines b, const double* weight, int rows, double* strip, double* sums, Py_ssize_t size,
     Ahead* ahead,
 ) noexcept nogil
+cdef void add_at(const int* places, const double* values, int rows, double* sums) noexcept nogil
 cdef void add_by_code(
     Lines x, const double* weight, const int* codes, int rows, double* sums, Py_ssize_t size
-) noexcept nogil
-cdef void add_chosen(
-    Lines x, const double* weight, const int* chosen, const int* codes, int count, double* sums,
-    Py_ssize_t size, Ahead* ahead,
 ) noexcept nogil
 cdef object unpack(object sums, Py_ssize_t size, Py_ssize_t parameters, int order)

@@ -6,13 +6,12 @@ diagonal, and two lines may belong to one parameter.
 
 cimport numpy as cnp
 
-from ogive._ext.drivers.ahead cimport Wanted, fetch_column, next_wanted, prefetch
+from ogive._ext.drivers.ahead cimport Wanted, next_wanted, prefetch
 from ogive._ext.drivers.lanes cimport LANES, NO_LANES, Lanes, dot, lane_sum
+from ogive._ext.drivers.scatter cimport add_to_targets
 from ogive._ext.math.block cimport BLOCK, STRIDE
 
 cnp.import_array()
-
-cdef double[BLOCK] ZEROS
 
 
 cdef inline const Lanes* line(const double* values, int number, int count) noexcept nogil:
@@ -163,93 +162,41 @@ cdef void add_gram(
         top, height = top + height, TILE
 
 
-cdef inline void add_side_by_side(
-    const double* lines, int count, int vectors, const double* weight, const Py_ssize_t* places,
-    int rows, double* sums,
-) noexcept nogil:
-    """Add the lines as one or two vectors a row, which are filled out with zeros.
+cdef inline bint has_one_code(const int* codes, int rows) noexcept nogil:
+    """Of a whole block, as in data that are sorted by the factor."""
+    cdef int i, differ = 0
+    if rows < BLOCK or codes[0] != codes[BLOCK - 1]:
+        return False
+    for i in range(BLOCK):
+        differ |= codes[i] ^ codes[0]
+    return not differ
 
-    A row must wait for the last one with its code, and two vectors share that wait.
-    """
-    cdef const double* values[16]  # room for two of the widest Lanes
-    cdef double across[8]
-    cdef double w
-    cdef Lanes* target
-    cdef Py_ssize_t i, j, k
-    for k in range(vectors * LANES):
-        values[k] = lines + k * STRIDE if k < count or k < (vectors - 1) * LANES else &ZEROS[0]
+
+cdef void add_at(const int* places, const double* values, int rows, double* sums) noexcept nogil:
+    """sums[places[i]] += values[i]"""
+    cdef Lanes total = NO_LANES
+    cdef Py_ssize_t i
+    if has_one_code(places, rows):  # or else each row would wait for the one before
+        for i in range(BLOCK // LANES):
+            total += (<const Lanes*>values)[i]
+        sums[places[0]] += lane_sum(total)
+        return
     for i in range(rows):
-        target, w = <Lanes*>(sums + places[i]), weight[i]
-        for j in range(vectors):
-            for k in range(LANES):
-                across[k] = values[j * LANES + k][i]
-            target[j] += w * (<Lanes*>across)[0]
+        sums[places[i]] += values[i]
 
 
 cdef void add_by_code(
     Lines x, const double* weight, const int* codes, int rows, double* sums, Py_ssize_t size
 ) noexcept nogil:
     """sums[codes[i], slot] += weight[i] x[i], for each row and line."""
-    cdef Py_ssize_t places[BLOCK]
-    cdef double* target
-    cdef const double* values
-    cdef Py_ssize_t i, j = 0
-    cdef int count, differ = 0
-    for i in range(rows):
-        differ |= codes[i] ^ codes[0]
-        places[i] = codes[i] * size
-    if not differ and rows == BLOCK:  # as in data that are sorted by the factor
+    cdef double* targets[BLOCK]
+    cdef Py_ssize_t i
+    if has_one_code(codes, rows):
         add_dots(x, weight, rows, sums + codes[0] * size)
         return
-    while j < x.count:
-        target, values, count = sums + x.slots[j], x.values + j * STRIDE, 1
-        while count < min(2 * LANES, x.count - j) and x.slots[j + count] == x.slots[j] + count:
-            count += 1
-        if count > LANES and x.slots[j] + 2 * LANES <= size:
-            add_side_by_side(values, count, 2, weight, places, rows, target)
-            j += count
-        elif count > 1 and x.slots[j] + LANES <= size:
-            add_side_by_side(values, count, 1, weight, places, rows, target)
-            j += min(count, <int>LANES)
-        else:
-            for i in range(rows):
-                target[places[i]] += weight[i] * values[i]
-            j += 1
-
-
-cdef void add_chosen(
-    Lines x, const double* weight, const int* chosen, const int* codes, int count, double* sums,
-    Py_ssize_t size, Ahead* ahead,
-) noexcept nogil:
-    """`add_by_code` for the `chosen` rows, whose sums may lie far apart in memory.
-
-    It fetches those sums, and the next block's columns, while it works.
-    """
-    cdef double across[8]  # room for the widest Lanes
-    cdef double* target
-    cdef const char* wanted
-    cdef double w
-    cdef Py_ssize_t i, j, k, m, row, stop, adjacent = 0
-    cdef Py_ssize_t columns = ahead.end - ahead.column, parts = max(1, columns)
-    while adjacent < x.count and x.slots[adjacent] == x.slots[0] + adjacent:
-        adjacent += 1
-    adjacent -= adjacent % LANES
-    for m in range(parts):
-        if m < columns:
-            fetch_column(ahead)
-        stop = count * (m + 1) // parts
-        for i in range(count * m // parts, stop):
-            wanted = <const char*>(sums + codes[min(i + 16, count - 1)] * size)
-            prefetch(wanted)
-            prefetch(wanted + 64)
-            row, target = chosen[i], sums + codes[i] * size
-            w = weight[row]
-            for j in range(adjacent // LANES):
-                for k in range(LANES):
-                    across[k] = x.values[(j * LANES + k) * STRIDE + row]
-                (<Lanes*>(target + x.slots[0]))[j] += w * (<Lanes*>across)[0]
-            for j in range(adjacent, x.count):
-                target[x.slots[j]] += w * x.values[j * STRIDE + row]
+    for i in range(rows):
+        targets[i] = sums + codes[i] * size
+    add_to_targets(x, weight, targets, rows, size, False)
 
 
 cdef object unpack(object sums, Py_ssize_t size, Py_ssize_t parameters, int order):

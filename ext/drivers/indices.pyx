@@ -8,7 +8,7 @@ cimport numpy as cnp
 
 from ogive._ext.drivers.columns cimport read, view
 from ogive._ext.drivers.combine cimport mix_lines
-from ogive._ext.drivers.gram cimport TILE, add_by_code, add_dots, add_gram
+from ogive._ext.drivers.gram cimport TILE, add_at, add_by_code, add_dots, add_gram
 from ogive._ext.drivers.lanes cimport LANES, Lanes, padded
 from ogive._ext.math.block cimport BLOCK, STRIDE, second
 
@@ -279,12 +279,11 @@ cdef void add_first(
     cdef const double* weight = weighted(block, derivative, 1)
     cdef const double* product
     cdef double room[BLOCK]
-    cdef int i, j
+    cdef int j
     add_dots(lines_of(plan, block, k), weight, block.padded, sums)
     for j in range(plan.index[k].first_lookup, plan.index[k].end_lookup):
         product = times_values(plan, block, j, weight, room)
-        for i in range(block.rows):
-            sums[block.slots[j * STRIDE + i]] += product[i]
+        add_at(block.slots + j * STRIDE, product, block.rows, sums)
 
 
 cdef void add_second(
@@ -296,6 +295,8 @@ cdef void add_second(
     cdef Lines a = lines_of(plan, block, k), b = lines_of(plan, block, j)
     cdef const int* codes
     cdef const int* others
+    cdef double products[BLOCK]
+    cdef int places[BLOCK]
     cdef double times
     cdef const double* once
     cdef const double* twice
@@ -311,7 +312,8 @@ cdef void add_second(
             twice = times_values(plan, block, n, once, room[1])
             others, times = block.slots + n * STRIDE, 2 if k == j and n < m else 1
             for i in range(block.rows):
-                sums[codes[i] * plan.size + others[i]] += times * twice[i]
+                places[i], products[i] = codes[i] * <int>plan.size + others[i], times * twice[i]
+            add_at(places, products, block.rows, sums)
         if k != j:
             add_by_code(b, once, codes, block.rows, sums, plan.size)
     if k == j and plan.index[j].first_lookup < plan.index[j].end_lookup:

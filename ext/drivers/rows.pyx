@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from ogive._ext.drivers.ahead cimport fetch_rest
 from ogive._ext.drivers.columns cimport Column, read, view
-from ogive._ext.drivers.gram cimport add_chosen, unpack
+from ogive._ext.drivers.gram cimport unpack
 from ogive._ext.drivers.indices cimport (
     Block, Indices, Plan, add_first, add_hessian, add_second, block_size, carve, form_indices,
     lines_of, load, times_values,
@@ -14,6 +14,7 @@ from ogive._ext.drivers.lanes cimport PADDING, dot
 from ogive._ext.drivers.response cimport (
     Response, ScaledFamily, output_size, respond, response_work,
 )
+from ogive._ext.drivers.scatter cimport add_to_targets
 from ogive._ext.drivers.schedule cimport Schedule, Task, run
 from ogive._ext.families.family cimport BLOCK, STRIDE, first
 
@@ -34,6 +35,7 @@ ctypedef struct Job:
     Py_ssize_t subsample_stride     # visit one block in so many
     int order
     int outer_power      # if not 0, sum outer products of scores, with this power of the weights
+    Py_ssize_t work      # the room that a block takes. A spare line of sums follows it
     double* result
     Column groups
     Py_ssize_t first_group, group_count
@@ -153,33 +155,30 @@ cdef void add_block_scores(
     cdef double factor[BLOCK]
     cdef double room[BLOCK]
     cdef const double* product
-    cdef int chosen[BLOCK]
-    cdef int target[BLOCK]
+    cdef double* targets[BLOCK]
+    cdef double* others = work + job.work  # sums for the other rows, which nothing reads
     cdef int i, j, k, place, count = 0, rows = block_length(job, piece), start = job.first_group
+    cdef int size = plan.size
     read(&job.groups, block_start(job, piece), rows, group)
     for i in range(rows):
         place = <int>group[i] - start
         count += (low <= place) & (place < high)
     if not count:
         return
-    count = 0
     for i in range(rows):
         place = <int>group[i] - start
-        chosen[count], target[count] = i, place
-        count += (low <= place) & (place < high)
+        targets[i] = sums + <Py_ssize_t>place * size if (low <= place) & (place < high) else others
     cdef Block block = enter(job, piece, work)
     cdef const double* out = evaluate(job, &block, 1, 0)
+    fetch_rest(&block.ahead)
     for k in range(plan.indices):
         for i in range(rows):
             factor[i] = out[first(k) + i] * block.weight[i] * block.fweight[i]
-        add_chosen(
-            lines_of(plan, &block, k), factor, chosen, target, count, sums, plan.size, &block.ahead
-        )
+        add_to_targets(lines_of(plan, &block, k), factor, targets, rows, size, job.shares)
         for j in range(plan.index[k].first_lookup, plan.index[k].end_lookup):
             product = times_values(plan, &block, j, factor, room)
-            for i in range(count):
-                place = block.slots[j * STRIDE + chosen[i]]
-                sums[target[i] * plan.size + place] += product[chosen[i]]
+            for i in range(rows):
+                targets[i][block.slots[j * STRIDE + i]] += product[i]
 
 
 cdef void add_few_groups(
@@ -227,11 +226,12 @@ cdef class RowDriver:
         job.block_rows = <int>min(<double>BLOCK, PADDING + LONGEST_BLOCK_NS / row_ns)
         job.block_rows -= job.block_rows % PADDING
         cdef Py_ssize_t span = job.subsample_stride * job.block_rows
-        cdef Py_ssize_t work = (
+        job.work = (
             block_size(plan) + STRIDE + response_work(job.response)
             + output_buffers(job.response) * output_size(plan.indices, job.response.order)
         )
         cdef Py_ssize_t pieces = (plan.length + span - 1) // span
+        cdef Py_ssize_t work = job.work + plan.size
         cdef Schedule schedule = Schedule(pieces, row_ns * job.block_rows, work, sums)
         if job.shares:
             schedule.pieces, schedule.nanoseconds = job.shares, row_ns * plan.length / job.shares

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ogive._ext.clusters import scattered_rows
 from ogive._ext.drivers.indices import Indices
 from ogive._ext.drivers.response import ScaledFamily
 from ogive._ext.drivers.rows import RowDriver
@@ -232,7 +233,12 @@ class RowKernel:
         return driver.sums(theta, 2, 2, 1, thread_count())[2]
 
     def cluster_scores(self, theta: Floats, codes: Column, start: int, stop: int) -> Floats:
-        return self._driver.group_scores(theta, codes, start, stop, thread_count())
+        driver = self._driver
+        if (rows := scattered_rows(np.ascontiguousarray(codes, np.int32), start, stop)) is not None:
+            indices, codes = self._bind(self.rows), codes[rows]
+            indices.read_in(rows)
+            driver = RowDriver(indices, self._family)
+        return driver.group_scores(theta, codes, start, stop, thread_count())
 
     def scores(self, theta: Floats) -> Floats:
         length = self.rows.length
