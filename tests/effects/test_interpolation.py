@@ -43,3 +43,16 @@ def test_contrasts_are_differences_of_margins(
     assert_allclose(effects.params, pairs @ margins.params, rtol=1e-11, atol=1e-12)
     expected = pairs @ margins.cov().to_numpy() @ pairs.T
     assert_allclose(effects.cov(), expected, rtol=1e-8, atol=1e-13)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "psu", "weights": "w"}])
+def test_unconditional_errors_are_those_of_margins(options):
+    data = simulated(0.3).assign(psu=np.arange(4000) // 20)
+    fit = og.oprobit("grade ~ x + C(g) + h", data, **options)
+    wanted = {"target": ["P(grade=1)", "P(grade=2)"], "by": "h", "vcov": "unconditional"}
+    margins, effects = fit.margins(at={"g": range(LEVELS)}, **wanted), fit.effects(**wanted)
+    contrasts = np.c_[-np.ones(LEVELS - 1), np.eye(LEVELS - 1)]
+    pairs = np.einsum("ab,kl,st->askblt", np.eye(2), contrasts, np.eye(2)).reshape(-1, 4 * LEVELS)
+    own = np.array(effects.labels["term"]) == "g"
+    expected = pairs @ margins.cov().to_numpy() @ pairs.T
+    assert_allclose(effects.cov().loc[own, own], expected, rtol=1e-8, atol=1e-13)

@@ -13,10 +13,10 @@ from ogive.data.availability import require_rows, row_labels
 from ogive.data.columns import Shares, union
 from ogive.data.frame import aligned
 from ogive.data.labels import labelled
-from ogive.effects import compiler
+from ogive.effects import bins, compiler
 from ogive.effects.bindings import Bindings, LinearIndex, ModelLayout, View
 from ogive.effects.graph import Expr, leaves
-from ogive.effects.interpolation import Levels, Means, interpolated_means
+from ogive.effects.interpolation import Interpolated, Levels, Means, interpolated_means
 from ogive.effects.settings import Settings
 from ogive.engine.design import Codes, Floats, Ints, Mask, Selection
 from ogive.engine.record import Record
@@ -68,13 +68,20 @@ class Averaging:
         self, sample: Sample, quantities: Sequence[Expr], settings: Settings
     ) -> dict[tuple[Any, ...], Floats]:
         """For each group, an array over settings and quantities: the mean, then its gradient."""
+        return self.interpolated(sample, quantities, settings).means
+
+    def interpolated(
+        self, sample: Sample, quantities: Sequence[Expr], settings: Settings
+    ) -> Interpolated:
+        """The `means`, and how those at a wide factor's levels follow from a few."""
         if settings.at_means:
             fixed = settings.fixed + [{}] * self.keeps_residuals
-            found = _by_group(sample.gather(self._points, len(quantities), fixed))
-            return {key: self._at_points(sample, quantities, parts) for key, parts in found.items()}
+            points = _by_group(sample.gather(self._points, len(quantities), fixed))
 
         def average(exprs: Sequence[Expr], params: Floats) -> Means:
             job = replace(self, params=params, factors=()) if self.factors else self
+            if settings.at_means:
+                return {key: job._at_points(sample, exprs, parts) for key, parts in points.items()}
             found = _by_group(sample.gather(job._sums, exprs, settings.fixed, len(quantities)))
             return {
                 key: np.sum([sums for _, sums in parts], axis=0) / sum(size for size, _ in parts)
@@ -112,9 +119,15 @@ class Averaging:
             views = {period: View(columns, each) for period, each in rows.items()}
             bindings = Bindings(part, self.layout, views, length, None, fixed)
             own, weight = (_taken(each, rows[self.periods[0]]) for each in (codes, weights))
+            # Rows of one cluster usually lie together, and each such run is quickly summed.
+            runs = np.flatnonzero(np.diff(own, prepend=-1))
+            has_runs = len(runs) < length // 4
+            own = (own[runs] if has_runs else own).astype(np.intp)
             for at in range(0, len(exprs), EXPRS_AT_ONCE):
                 vectors = compiler.per_row(exprs[at : at + EXPRS_AT_ONCE], bindings, self.params)
-                vectors *= 1 if weight is None else weight
+                if weight is not None:
+                    vectors *= weight
+                vectors = np.add.reduceat(vectors, runs, axis=1) if has_runs else vectors
                 for totals, vector in zip(sums[at:], vectors, strict=False):
                     totals += np.bincount(own, vector, count)
         return sums
@@ -136,7 +149,7 @@ class Averaging:
                     views = {period: View(columns, each) for period, each in rows.items()}
                     weight = _taken(weights, rows[self.periods[0]])
                     bindings = Bindings(part, self.layout, views, length, weight, fixed)
-                    totals[number] += compiler.sums(quantities, bindings, self.params)
+                    totals[number] += bins.sums(quantities, bindings, self.params)
         sizes = (self.size(part, weights, members) for members in groups.values())
         return dict(zip(groups, zip(sizes, sums, strict=True), strict=True))
 

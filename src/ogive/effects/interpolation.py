@@ -4,13 +4,14 @@ The mean of F(rest + b) is one smooth function of a level's coefficient b. So it
 Chebyshev points that span the coefficients, and interpolated, where that is exact to rounding.
 """
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 
-from ogive.effects.graph import Expr
+from ogive.effects.graph import Expr, parameter, substituted
 from ogive.engine.design import Floats
 
 # For each group, an array over settings and expressions: the mean, and then its gradient.
@@ -25,57 +26,104 @@ FEWEST_SPARED = 4  # levels, to pay for reading the rows again
 TOLERANCE = 1e-12
 
 
+class Interpolant(NamedTuple):
+    """In every row, the `levels` are `weights` times the `points`, to rounding."""
+
+    levels: list[Expr]
+    points: list[Expr]
+    weights: Floats
+    means: dict[Any, Floats]  # of the points, for each group and setting
+
+
+class Interpolated(NamedTuple):
+    means: Means
+    interpolants: list[Interpolant]
+    params: Floats  # followed by the coefficients at the points
+
+
 def interpolated_means(
     average: Average, exprs: Sequence[Expr], factors: Sequence[Levels], params: Floats
-) -> Means:
-    """What `average(exprs, params)` gives."""
-    done: list[Expr] = []
-    parts = []
+) -> Interpolated:
+    """Its `means` are what `average(exprs, params)` gives."""
+    size, parts, interpolants = len(params), [], []
+    # The coefficients at the points get new slots, which all of a factor's targets share.
+    starts: dict[tuple[int, ...], int] = {}
+    left: list[_Factor] = []
     for levels in factors:
-        if (found := _at_levels(average, levels, params)) is not None:
-            done += levels
-            parts.append(found)
+        own = params[list(slots := tuple(levels.values()))]
+        if np.ptp(own) > 0 and len(own) >= POINTS[0] + FEWEST_SPARED:
+            if starts.setdefault(slots, len(params)) == len(params):
+                params = np.append(params, own.min() + np.ptp(own) * (chebpts2(POINTS[-1]) + 1) / 2)
+            left.append(_Factor(levels, starts[slots], size))
+    for count in POINTS:
+        if not (left := [x for x in left if count + FEWEST_SPARED <= len(x.levels)]):
+            break
+        found = average([expr for x in left for expr in x.new_points(count)], params)
+        by_factor = np.split(np.array(list(found.values())), len(left), axis=-2)
+        tried, left = zip(left, by_factor, strict=True), []
+        for factor, new in tried:
+            if (weights := factor.weights(new, params)) is None:
+                left.append(factor)
+                continue
+            parts.append(dict(zip(found, factor.at_levels(weights), strict=True)))
+            centres = dict(zip(found, factor.known[..., 0].copy(), strict=True))
+            interpolants.append(Interpolant(list(factor.levels), factor.points, weights, centres))
     if not parts:
-        return average(exprs, params)
+        return Interpolated(average(exprs, params[:size]), [], params[:size])
+    done = [expr for each in interpolants for expr in each.levels]
     skipped = set(done)
     if others := [expr for expr in dict.fromkeys(exprs) if expr not in skipped]:
-        parts.append(average(others, params))
-    places = {expr: place for place, expr in enumerate(done + others)}
-    order = [places[expr] for expr in exprs]
-    return {key: np.hstack([part[key] for part in parts])[:, order] for key in parts[0]}
+        parts.append(average(others, params[:size]))
+    numbers = {expr: number for number, expr in enumerate(done + others)}
+    order = [numbers[expr] for expr in exprs]
+    whole = {key: np.hstack([part[key] for part in parts])[:, order] for key in parts[0]}
+    return Interpolated(whole, interpolants, params)
 
 
-def _at_levels(average: Average, levels: Levels, params: Floats) -> Means | None:
-    exprs, slots = list(levels), np.array(list(levels.values()))
-    low, high = params[slots].min(), params[slots].max()
-    groups, known = [], None
-    for count in (x for x in POINTS if x + FEWEST_SPARED <= len(exprs) and low < high):
-        points = chebpts2(count)
-        new = points if known is None else points[1::2]
-        # The first levels stand in for the points.
-        moved, borrowed = params.copy(), slots[: len(new)]
-        moved[borrowed] = low + (high - low) * (new + 1) / 2
-        means = average(exprs[: len(new)], moved)
-        groups, values = list(means), np.array(list(means.values()))
-        values = _swapped(values, borrowed, slots[0])
-        known = values if known is None else np.insert(known, range(1, len(new) + 1), values, -2)
+class _Factor:
+    """One target at a factor's levels, and its means at the points so far."""
+
+    def __init__(self, levels: Levels, start: int, size: int) -> None:
+        self.levels, self.slots = levels, np.array(list(levels.values()))
+        self.start, self.size = start, size
+        self.points: list[Expr] = []
+        self.places: list[int] = []  # of the points, among the largest set
+        self.known = np.empty(0)
+
+    def new_points(self, count: int) -> list[Expr]:
+        every = range(0, POINTS[-1], (POINTS[-1] - 1) // (count - 1))
+        places = [place for place in every if place not in self.places]
+        expr, slot = next(iter(self.levels.items()))
+        points = [_with_slot(expr, slot, self.start + place) for place in places]
+        self.places, self.points = self.places + places, self.points + points
+        return points
+
+    def weights(self, new: Floats, params: Floats) -> Floats | None:
+        """Given the means at the new points: what takes all to the levels, if that is exact."""
+        count, before = len(self.places), len(self.places) - new.shape[-2]
+        # Each point's derivative in its own coefficient goes to the first level's column.
+        own = 1 + self.start + np.array(self.places[before:])
+        new[..., 1 + self.slots[0]] = new[..., range(len(own)), own]
+        new = new[..., : 1 + self.size]
+        self.known = np.concatenate([self.known, new], axis=-2) if before else new
+        to_terms = np.linalg.inv(chebvander(chebpts2(POINTS[-1])[self.places], count - 1))
         with np.errstate(all="ignore"):
-            terms = np.linalg.inv(chebvander(points, count - 1)) @ known
-        if _is_exact(terms, known):
-            at = 2 * (params[slots] - low) / (high - low) - 1
-            found = _swapped(chebvander(at, count - 1) @ terms, slots, slots[0])
-            return dict(zip(groups, found, strict=True))
-    return None
+            if not _is_exact(to_terms @ self.known, self.known):
+                return None
+        coefficients = params[self.slots]
+        at = 2 * (coefficients - coefficients.min()) / np.ptp(coefficients) - 1
+        return np.asarray(chebvander(at, count - 1) @ to_terms)
+
+    def at_levels(self, weights: Floats) -> Floats:
+        means, first = weights @ self.known, 1 + self.slots[0]
+        slopes, means[..., first] = means[..., first].copy(), 0
+        means[..., range(len(self.slots)), 1 + self.slots] = slopes
+        return np.asarray(means)
 
 
-def _swapped(means: Floats, own: Any, common: int) -> Floats:
-    """With each expression's derivative in its own slot exchanged for that in a common one."""
-    rows = np.arange(len(own))
-    means[..., rows, 1 + own], means[..., 1 + common] = (
-        means[..., 1 + common].copy(),
-        means[..., rows, 1 + own],
-    )
-    return means
+@functools.lru_cache(maxsize=4096)
+def _with_slot(expr: Expr, old: int, new: int) -> Expr:
+    return substituted(expr, {parameter(old): parameter(new)})
 
 
 def _is_exact(terms: Floats, known: Floats) -> bool:

@@ -12,6 +12,7 @@ from ogive.data.wording import distinct_names
 from ogive.effects.averaging import Averaging, averaging, groupings
 from ogive.effects.functions import function_name
 from ogive.effects.graph import ZERO, Expr, leaves
+from ogive.effects.interpolation import Interpolated
 from ogive.effects.predictor import Predictor
 from ogive.effects.settings import Settings
 from ogive.engine.design import Floats, Ints, Mask
@@ -66,7 +67,8 @@ class Batch(NamedTuple):
     exprs: Sequence[Expr]
     # From the means of `exprs` and the parameters to the rows: each a value, then its gradient.
     combine: Callable[[Floats, Floats], Floats]
-    groups: list[Any]
+    # For each group, the means of `exprs` by setting, with no gradients.
+    found: Interpolated
 
 
 class Averages(NamedTuple):
@@ -83,10 +85,10 @@ class Averages(NamedTuple):
         if multiples is not None and not self.settings.at_means:
             weights = multiples if sample.weights is None else multiples * sample.weights
             sample = replace(sample, weights=weights)
-        for job, exprs, combine, groups in self.batches:
+        for job, exprs, combine, found in self.batches:
             job = replace(job, params=np.append(params, job.params[len(params) :]))
             means = job.means(sample, exprs, self.settings)
-            values += [combine(each, job.params)[:, 0] for key in groups for each in means[key]]
+            values += [combine(x, job.params)[:, 0] for key in found.means for x in means[key]]
         return np.concatenate(values)[self.order]
 
 
@@ -124,9 +126,11 @@ def averaged(
         if absorbed := _absorbed_averages(model, job, exprs, settings):
             found, settings = absorbed.rows(combine), settings._replace(rows=absorbed.counted)
         else:
-            means = job.means(sample, exprs, settings).items()
+            whole = job.interpolated(sample, exprs, settings)
+            means = whole.means.items()
             found = {key: np.array([combine(x, job.params) for x in each]) for key, each in means}
-        batches.append(Batch(job, exprs, combine, list(found)))
+            values = {key: each[..., 0].copy() for key, each in means}
+            batches.append(Batch(job, exprs, combine, whole._replace(means=values)))
         for group, by_setting in found.items():
             for setting, block in enumerate(by_setting):
                 blocks.append(block)

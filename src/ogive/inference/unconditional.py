@@ -8,6 +8,7 @@ where J is its gradient. So each mean has a score of its own, w_i (d_i - m) / W,
 design gives the covariance of those scores together with the parameters'.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,8 +18,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ogive.data import Sample
-from ogive.effects.averaging import Members
-from ogive.effects.graph import ONE
+from ogive.effects.averaging import Averaging, Members
+from ogive.effects.graph import ONE, Expr
 from ogive.effects.settings import Settings
 from ogive.effects.tabulation import Averages, Batch, Quantities
 from ogive.engine.blas import numerics
@@ -127,18 +128,17 @@ def _linearised(found: Quantities, averages: Averages, estimate: Estimate) -> Qu
         own = covariance(solution, sampling, sampling.sandwich_kind, None, None)
     if averages.settings.at_means:  # the means are fixed values, like any others in `at`
         return found._replace(record=replace(record, covariance=own))
-    count, sample, batches = len(found.values), averages.sample, averages.batches
+    count, sample = len(found.values), averages.sample
     # Scores are kept for the expressions, since many slopes may be multiples of one.
-    centres = [_centres(batch, sample, averages.settings) for batch in batches]
+    scored = [_scored(batch, sample) for batch in averages.batches]
     blocks = [
         block
-        for batch, each in zip(batches, centres, strict=True)
-        for block in [sparse.coo_array(_multiples(batch))]
-        * (len(batch.groups) * each.means.shape[1])
+        for each in scored
+        for block in [sparse.coo_array(each.multiples)] * math.prod(each.means.shape[:2])
     ]
     multiples: Any = sparse.block_diag(blocks, "csr")[averages.order]
     parts = sample.shards.zip(objective.kernels)
-    kernels: Shards[Kernel] = parts.map(_WithMeans, batches, averages.settings, centres)
+    kernels: Shards[Kernel] = parts.map(_WithMeans, scored, averages.settings)
     values = np.append(objective.expand(solution.point.theta), np.zeros(multiples.shape[1]))
     bread = estimator_of(objective).bread(solution)
     if objective.restriction is not None:
@@ -154,24 +154,37 @@ def _linearised(found: Quantities, averages: Averages, estimate: Estimate) -> Qu
     return _extended(found._replace(is_unconditional=True), record, joint)
 
 
-class _Centres(NamedTuple):
-    sizes: Floats  # each group's weight
+class _Scored(NamedTuple):
+    """The expressions of a batch that get scores. A wide factor's points stand for its levels."""
+
+    job: Averaging
+    exprs: list[Expr]
+    sizes: dict[Any, float]  # each group's weight
     means: Floats  # by group, setting and expression
+    multiples: Floats  # takes the expressions to the batch's rows
 
 
-def _centres(batch: Batch, sample: Sample, settings: Settings) -> _Centres:
-    means = batch.job.means(sample, batch.exprs, settings)
-    sizes = total(sample.shards, _sizes, batch)
-    return _Centres(sizes, np.array([means[key][..., 0] for key in batch.groups]))
-
-
-def _sizes(part: Sample, batch: Batch) -> Floats:
-    """The weight that each of the batch's groups has in this part."""
-    job = batch.job
-    groups, weights = job.groups(part, 1, 1), job.weights(part)
-    return np.array(
-        [job.size(part, weights, groups[k]) if k in groups else 0 for k in batch.groups]
+def _scored(batch: Batch, sample: Sample) -> _Scored:
+    (found, interpolants, params), multiples = batch.found, _multiples(batch)
+    places = {expr: place for place, expr in enumerate(batch.exprs)}
+    levels = {expr for each in interpolants for expr in each.levels}
+    own = [place for place, expr in enumerate(batch.exprs) if expr not in levels]
+    means = [np.array(list(found.values()))[..., own]]
+    means += [np.array([each.means[key] for key in found]) for each in interpolants]
+    by_points = (multiples[:, [*map(places.get, x.levels)]] @ x.weights for x in interpolants)
+    return _Scored(
+        replace(batch.job, params=params),
+        [*(batch.exprs[k] for k in own), *(expr for x in interpolants for expr in x.points)],
+        dict(zip(found, total(sample.shards, _sizes, batch.job, list(found)), strict=True)),
+        np.concatenate(means, axis=-1),
+        np.hstack([multiples[:, own], *by_points]),
     )
+
+
+def _sizes(part: Sample, job: Averaging, keys: Sequence[Any]) -> Floats:
+    """The weight that each of these groups has in this part."""
+    groups, weights = job.groups(part, 1, 1), job.weights(part)
+    return np.array([job.size(part, weights, groups[k]) if k in groups else 0 for k in keys])
 
 
 def _repaired(joint: Covariance, jacobian: Floats) -> Covariance:
@@ -206,25 +219,18 @@ class _WithMeans(Kernel):
     """One part's scores, followed by each mean's own. It serves `middle` alone."""
 
     def __init__(
-        self,
-        part: tuple[Sample, Kernel],
-        batches: Sequence[Batch],
-        settings: Settings,
-        centres: Sequence[_Centres],
+        self, part: tuple[Sample, Kernel], batches: Sequence[_Scored], settings: Settings
     ) -> None:
         self._sample, self._kernel = part
         self.rows, self._settings = self._kernel.rows, settings.fixed
-        self._count = sum(each.means.size for each in centres)
-        self._batches = [
-            (batch, each, batch.job.groups(self._sample, 1, 1))
-            for batch, each in zip(batches, centres, strict=True)
-        ]
+        self._count = sum(batch.means.size for batch in batches)
+        self._batches = [(batch, batch.job.groups(self._sample, 1, 1)) for batch in batches]
 
     def cluster_scores(self, theta: Floats, codes: Column, start: int, stop: int) -> Floats:
         own, end = np.zeros((self._count, stop - start)), 0
         wanted, places = (codes >= start) & (codes < stop), codes - start
-        for batch, centres, groups in self._batches:
-            for key, size, by_setting in zip(batch.groups, *centres, strict=True):
+        for batch, groups in self._batches:
+            for (key, size), by_setting in zip(batch.sizes.items(), batch.means, strict=True):
                 members = _among(groups[key], wanted) if key in groups else None
                 for fixed, means in zip(self._settings, by_setting, strict=True):
                     span = slice(end, end := end + len(means))
