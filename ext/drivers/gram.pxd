@@ -6,7 +6,7 @@ ctypedef struct Lines:
     int count
 
 cdef enum:
-    TILE = 3  # nine sums and their operands fit the sixteen registers of AVX2
+    TILE = 4  # four lines by three, and their operands, fit the sixteen registers of AVX2
 
 cdef void add_dots(Lines x, const double* weight, int rows, double* sums) noexcept nogil
 cdef void add_gram(

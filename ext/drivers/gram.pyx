@@ -13,109 +13,179 @@ from ogive._ext.math.block cimport BLOCK, STRIDE
 
 cnp.import_array()
 
+cdef extern from * nogil:
+    """
+    static CYTHON_INLINE Lanes in_register(Lanes lanes) {
+    #if defined(__AVX2__) && defined(__GNUC__)
+        __asm__ volatile("" : "+v"(lanes));
+    #endif
+        return lanes;
+    }
+    """
+    # GCC otherwise loads an operand again for each product, and loads become the bottleneck.
+    Lanes in_register(Lanes lanes)
 
-cdef inline const Lanes* line(const double* values, int number, int count) noexcept nogil:
-    """Past the last line, the last one again: a tile's spare sums are thrown away."""
-    return <const Lanes*>(values + min(number, count - 1) * <Py_ssize_t>STRIDE)
+
+# Where the products of a strip of lines with some other lines are added.
+ctypedef struct Target:
+    double* sums
+    Py_ssize_t size
+    const int* down     # the strip's slots
+    const int* across   # the other lines'
+    double times
+    # Unless NULL, each product is added again at [mirror_across, mirror_down].
+    const int* mirror_down
+    const int* mirror_across
+
+
+cdef inline Lanes* line(const double* values, Py_ssize_t number) noexcept nogil:
+    return <Lanes*>(values + number * STRIDE)
 
 
 # The tiles are inlined with constant shapes, so that their sums stay in registers.
 cdef inline void multiply_tile(
-    const double* strip, int height, Lines b, int start, int width, int rows, double* products,
+    const double* strip, int height, const double* x, int width, int rows, double* products,
     Wanted wanted,
 ) noexcept nogil:
-    """products[j, k] = strip[j] . b[start + k]"""
-    cdef const Lanes* right[TILE * TILE]
+    """products[j, k] = strip[j] . x[k]"""
     cdef Lanes total[TILE * TILE]
+    cdef Lanes right[8]
+    cdef Lanes left
     cdef Py_ssize_t i, j, k
-    for k in range(width):
-        right[k] = line(b.values, start + k, b.count)
     for j in range(height * width):
         total[j] = NO_LANES
     for i in range(rows // LANES):
         if height > 1:
             prefetch(wanted.start + i * wanted.step)
+        for k in range(width):
+            right[k] = line(x, k)[i] if height == 1 else in_register(line(x, k)[i])
         for j in range(height):
+            left = in_register(line(strip, j)[i])
             for k in range(width):
-                total[width * j + k] += (<const Lanes*>(strip + j * STRIDE))[i] * right[k][i]
+                total[width * j + k] += left * right[k]
     for j in range(height * width):
         products[j] = lane_sum(total[j])
 
 
-cdef inline void multiply_triangle(
-    const double* x, int height, const double* weight, int rows, double* strip, double* products,
+cdef inline void add_tile(
+    const double* strip, int height, const double* x, int start, int width, int rows,
+    const Target* to, Wanted wanted,
+) noexcept nogil:
+    cdef double products[TILE * TILE]
+    cdef Py_ssize_t j, k
+    multiply_tile(strip, height, x + start * STRIDE, width, rows, products, wanted)
+    for j in range(height):
+        for k in range(width):
+            to.sums[to.down[j] * to.size + to.across[start + k]] += (
+                to.times * products[width * j + k]
+            )
+    if to.mirror_down:
+        for k in range(width):
+            for j in range(height):
+                to.sums[to.mirror_across[start + k] * to.size + to.mirror_down[j]] += (
+                    products[width * j + k]
+                )
+
+
+cdef inline void add_tiles(
+    const double* strip, int height, const double* x, int count, int rows, const Target* to,
+    Ahead* ahead,
+) noexcept nogil:
+    """Three lines of x at a time, or two where that avoids a last line on its own."""
+    cdef int start = 0
+    while count - start == 3 or count - start > 4:
+        add_tile(strip, height, x, start, 3, rows, to, next_wanted(ahead, strip))
+        start += 3
+    while count - start > 1:
+        add_tile(strip, height, x, start, 2, rows, to, next_wanted(ahead, strip))
+        start += 2
+    if start < count:
+        add_tile(strip, height, x, start, 1, rows, to, next_wanted(ahead, strip))
+
+
+cdef inline void add_triangle(
+    const double* x, int height, const double* weight, int rows, double* strip, const Target* to,
     Wanted wanted,
 ) noexcept nogil:
-    """strip[j] = weight x[j], and products[j, k] = strip[j] . x[k] for k <= j."""
+    """strip[j] = weight x[j], and add its products with these same lines."""
     cdef Lanes total[TILE * TILE]
     cdef Lanes values[TILE]
-    cdef Lanes w, weighted
+    cdef Lanes weighted
+    cdef double products[TILE * TILE]
     cdef Py_ssize_t i, j, k
     for j in range(TILE * TILE):
         total[j] = NO_LANES
     for i in range(rows // LANES):
         prefetch(wanted.start + i * wanted.step)
-        w = (<const Lanes*>weight)[i]
         for j in range(height):
-            values[j] = (<const Lanes*>(x + j * STRIDE))[i]
-            weighted = values[j] * w
-            (<Lanes*>(strip + j * STRIDE))[i] = weighted
+            values[j] = in_register(line(x, j)[i])
+            weighted = values[j] * line(weight, 0)[i]
+            line(strip, j)[i] = weighted
             for k in range(height):
                 if k <= j:
                     total[TILE * j + k] += weighted * values[k]
     for j in range(height):
         for k in range(height):
             if k <= j:
-                products[TILE * j + k] = lane_sum(total[TILE * j + k])
+                products[TILE * j + k] = products[TILE * k + j] = lane_sum(total[TILE * j + k])
+    cdef const int* across = to.mirror_down if to.mirror_down else to.down
+    for j in range(height):
+        for k in range(height):
+            to.sums[to.down[j] * to.size + across[k]] += products[TILE * j + k]
+
+
+cdef inline void add_some_dots(
+    Lines x, int start, int width, const double* weight, int rows, double* sums
+) noexcept nogil:
+    cdef double products[8]
+    cdef Py_ssize_t j
+    multiply_tile(weight, 1, x.values + start * STRIDE, width, rows, products, Wanted(NULL, 0))
+    for j in range(width):
+        sums[x.slots[start + j]] += products[j]
 
 
 cdef void add_dots(Lines x, const double* weight, int rows, double* sums) noexcept nogil:
     """sums[slot] += line . weight, for each line. `rows` must be padded."""
-    cdef double products[8]
-    cdef int j, width, start = 0
+    cdef int left, start = 0
     while start < x.count:
-        width = min(x.count - start, 8)
-        if width > 5:
-            multiply_tile(weight, 1, x, start, 8, rows, products, Wanted(NULL, 0))
-        elif width > 1:
-            multiply_tile(weight, 1, x, start, 5, rows, products, Wanted(NULL, 0))
+        left = x.count - start
+        if left >= 8:
+            add_some_dots(x, start, 8, weight, rows, sums)
+            start += 8
+        elif left >= 6:
+            add_some_dots(x, start, 6, weight, rows, sums)
+            start += 6
+        elif left >= 4:
+            add_some_dots(x, start, 4, weight, rows, sums)
+            start += 4
         else:
-            products[0] = dot(x.values + start * STRIDE, weight, rows)
-        for j in range(width):
-            sums[x.slots[start + j]] += products[j]
-        start += width
+            sums[x.slots[start]] += dot(x.values + start * STRIDE, weight, rows)
+            start += 1
 
 
-cdef inline void weigh(Lines x, int number, const double* w, int rows, double* out) noexcept nogil:
-    cdef const Lanes* values = line(x.values, number, x.count)
-    cdef int i
-    for i in range(rows // LANES):
-        (<Lanes*>out)[i] = values[i] * (<const Lanes*>w)[i]
-
-
-cdef void any_triangle(
-    const double* x, int height, const double* weight, int rows, double* strip, double* products,
-    Ahead* ahead,
+cdef inline void add_strip(
+    Lines a, int top, int height, Lines b, const double* weight, int rows, double* strip,
+    double* sums, Py_ssize_t size, Ahead* ahead,
 ) noexcept nogil:
-    cdef Wanted wanted = next_wanted(ahead, strip)
-    if height == 3:
-        multiply_triangle(x, 3, weight, rows, strip, products, wanted)
-    elif height == 2:
-        multiply_triangle(x, 2, weight, rows, strip, products, wanted)
+    """The part of `add_gram` for `height` lines of a, from `top` on."""
+    cdef Target to = Target(sums, size, a.slots + top, b.slots, 1, NULL, NULL)
+    cdef const double* x = a.values + top * STRIDE
+    cdef Py_ssize_t i, j
+    if a.values == b.values and a.count == b.count:  # only the lower triangle is computed
+        if a.slots == b.slots:
+            to.times = 2
+        else:
+            to.mirror_down, to.mirror_across = b.slots + top, a.slots
+        add_triangle(x, height, weight, rows, strip, &to, next_wanted(ahead, strip))
+        b.count = top
     else:
-        multiply_triangle(x, 1, weight, rows, strip, products, wanted)
-
-
-cdef int any_tile(
-    const double* strip, int height, Lines b, int start, int rows, double* products, Ahead* ahead
-) noexcept nogil:
-    """Multiply by as many of b's lines as suits, and return how many."""
-    cdef Wanted wanted = next_wanted(ahead, strip)
-    if height == 3:
-        multiply_tile(strip, 3, b, start, 3, rows, products, wanted)
-        return 3
-    multiply_tile(strip, 2, b, start, 4, rows, products, wanted)
-    return 4
+        for i in range(rows // LANES):
+            for j in range(height):
+                line(strip, j)[i] = line(x, j)[i] * line(weight, 0)[i]
+    if height == 1:
+        add_dots(b, strip, rows, sums + a.slots[top] * size)
+    else:
+        add_tiles(strip, height, b.values, b.count, rows, &to, ahead)
 
 
 cdef void add_gram(
@@ -126,40 +196,18 @@ cdef void add_gram(
 
     The lines of a are taken in strips. Any short one comes first, where symmetry leaves it least.
     """
-    cdef bint symmetric = a.values == b.values and a.count == b.count
-    cdef double products[TILE * TILE]
-    cdef double product
-    cdef int j, k, width, start, top = 0
     if a.count > b.count:
         a, b = b, a
-    cdef int height = (a.count - 1) % TILE + 1
+    cdef int top = a.count % TILE
+    if top == 1:
+        add_strip(a, 0, 1, b, weight, rows, strip, sums, size, ahead)
+    elif top == 2:
+        add_strip(a, 0, 2, b, weight, rows, strip, sums, size, ahead)
+    elif top == 3:
+        add_strip(a, 0, 3, b, weight, rows, strip, sums, size, ahead)
     while top < a.count:
-        if symmetric:
-            any_triangle(a.values + top * STRIDE, height, weight, rows, strip, products, ahead)
-            for j in range(height):
-                for k in range(j + 1):
-                    product = products[TILE * j + k]
-                    sums[a.slots[top + j] * size + b.slots[top + k]] += product
-                    if k < j:
-                        sums[a.slots[top + k] * size + b.slots[top + j]] += product
-            b.count = top
-        else:
-            for j in range(height):
-                weigh(a, top + j, weight, rows, strip + j * STRIDE)
-        start = 0
-        if height == 1:
-            add_dots(b, strip, rows, sums + a.slots[top] * size)
-            start = b.count
-        while start < b.count:
-            width = any_tile(strip, height, b, start, rows, products, ahead)
-            for j in range(height):
-                for k in range(min(width, b.count - start)):
-                    product = products[width * j + k]
-                    sums[a.slots[top + j] * size + b.slots[start + k]] += product
-                    if symmetric:
-                        sums[a.slots[start + k] * size + b.slots[top + j]] += product
-            start += width
-        top, height = top + height, TILE
+        add_strip(a, top, TILE, b, weight, rows, strip, sums, size, ahead)
+        top += TILE
 
 
 cdef inline bint has_one_code(const int* codes, int rows) noexcept nogil:

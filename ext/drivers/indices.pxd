@@ -35,6 +35,7 @@ ctypedef struct Plan:
 # One thread's lines for a block of rows. Past `rows`, up to `padded`, weights are zero.
 ctypedef struct Block:
     int rows, padded
+    bint is_unweighted  # set by a driver that knows every weight, up to `padded`, to be 1
     double* x
     double* index
     double* outcome

@@ -7,9 +7,9 @@ codes and perhaps multiplied by a value, and an offset. Negative slots name the 
 cimport numpy as cnp
 
 from ogive._ext.drivers.columns cimport read, view
-from ogive._ext.drivers.combine cimport mix_lines
+from ogive._ext.drivers.combine cimport STRIP, mix_lines
 from ogive._ext.drivers.gram cimport TILE, add_at, add_by_code, add_dots, add_gram
-from ogive._ext.drivers.lanes cimport LANES, Lanes, padded
+from ogive._ext.drivers.lanes cimport LANES, NO_LANES, Lanes, padded
 from ogive._ext.math.block cimport BLOCK, STRIDE, second
 
 cnp.import_array()
@@ -126,7 +126,7 @@ cdef Py_ssize_t block_size(const Plan* plan) noexcept nogil:
 
 cdef Block carve(const Plan* plan, double* work) noexcept nogil:
     cdef Block block
-    block.rows = block.padded = 0
+    block.rows = block.padded = block.is_unweighted = 0
     block.ahead = Ahead(NULL, NULL, 0)
     block.x = work
     block.index = block.x + plan.lines * STRIDE
@@ -215,20 +215,25 @@ cdef Lines lines_of(const Plan* plan, const Block* block, int k) noexcept nogil:
     return Lines(block.x + plan.index[k].line * STRIDE, plan.index[k].slots, plan.index[k].width)
 
 
-cdef inline void add_combination(Lines x, const double* theta, int rows, Lanes* out) noexcept nogil:
-    """Four lines at a time, to load and store `out` less often."""
-    cdef const Lanes* lines[4]
-    cdef double b[4]
-    cdef int i, j, start
-    for start in range(0, x.count, 4):
-        for j in range(4):
-            lines[j] = <const Lanes*>(x.values + min(start + j, x.count - 1) * STRIDE)
-            b[j] = theta[x.slots[start + j]] if start + j < x.count else 0
-        for i in range(rows // LANES):
-            out[i] = (
-                out[i] + b[0] * lines[0][i] + b[1] * lines[1][i] + b[2] * lines[2][i]
-                + b[3] * lines[3][i]
-            )
+cdef inline void add_combination(
+    Lines x, const double* theta, int rows, bint from_zero, Lanes* out
+) noexcept nogil:
+    """out += the lines times their parameters, a strip of rows at a time in registers."""
+    cdef Lanes total[STRIP]
+    cdef const Lanes* line
+    cdef double multiple
+    cdef Py_ssize_t strip, i, k
+    for strip in range((rows + STRIP - 1) // STRIP):
+        for i in range(STRIP // LANES):
+            total[i] = NO_LANES if from_zero else out[i]
+        for k in range(x.count):
+            line = <const Lanes*>(x.values + k * STRIDE + strip * STRIP)
+            multiple = theta[x.slots[k]]
+            for i in range(STRIP // LANES):
+                total[i] += multiple * line[i]
+        for i in range(STRIP // LANES):
+            out[i] = total[i]
+        out += STRIP // LANES
 
 
 cdef void form_indices(
@@ -238,6 +243,9 @@ cdef void form_indices(
     cdef int i, j, k
     for k in range(plan.indices):
         line = block.index + k * STRIDE
+        if not plan.index[k].offset.data and plan.index[k].first_lookup == plan.index[k].end_lookup:
+            add_combination(lines_of(plan, block, k), theta, block.padded, True, <Lanes*>line)
+            continue
         read_or(&plan.index[k].offset, start, block.rows, 0, line)
         for j in range(plan.index[k].first_lookup, plan.index[k].end_lookup):
             if plan.lookup[j].values.data:
@@ -247,16 +255,25 @@ cdef void form_indices(
                 for i in range(block.rows):
                     line[i] += theta[block.slots[j * STRIDE + i]]
         fill(line, block.rows, block.padded, line[0])
-        add_combination(lines_of(plan, block, k), theta, block.padded, <Lanes*>line)
+        if plan.index[k].width:
+            add_combination(lines_of(plan, block, k), theta, block.padded, False, <Lanes*>line)
 
 
-cdef inline double* weighted(Block* block, const double* line, double share) noexcept nogil:
+cdef inline const double* weighted(Block* block, const double* line, double share) noexcept nogil:
     cdef Lanes* factor = <Lanes*>block.factor
     cdef const Lanes* weight = <const Lanes*>block.weight
     cdef int i
+    if block.is_unweighted and share == 1:
+        return line
     for i in range(block.padded // LANES):
         factor[i] = share * (<const Lanes*>line)[i] * weight[i]
     return block.factor
+
+
+cdef inline bint is_lone(const Plan* plan, int k) noexcept nogil:
+    """Whether an index's one line is all ones, as for sigma or rho."""
+    cdef const Regressors* design = &plan.regressors[plan.index[k].design]
+    return design.constant and not design.count and not design.observed.data
 
 
 cdef const double* times_values(
@@ -302,7 +319,9 @@ cdef void add_second(
     cdef const double* twice
     cdef double room[2][BLOCK]
     cdef int i, m, n
-    if a.count and b.count:
+    if is_lone(plan, k):
+        add_dots(b, weight, block.padded, sums + a.slots[0] * plan.size)
+    elif a.count and b.count:
         add_gram(a, b, weight, block.padded, block.strip, sums, plan.size, &block.ahead)
     for m in range(plan.index[k].first_lookup, plan.index[k].end_lookup):
         codes = block.slots + m * STRIDE

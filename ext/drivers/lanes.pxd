@@ -56,9 +56,14 @@ cdef inline double sum_of(const double* values, int rows) noexcept nogil:
 
 
 cdef inline double dot(const double* a, const double* b, int rows) noexcept nogil:
-    """`rows` must be padded."""
-    cdef Lanes total = NO_LANES
-    cdef int i
-    for i in range(rows // LANES):
-        total += (<const Lanes*>a)[i] * (<const Lanes*>b)[i]
-    return lane_sum(total)
+    """`rows` must be padded. There are four sums, since each addition waits for the last."""
+    cdef Lanes total[4]
+    cdef Py_ssize_t i, j, vectors = rows // LANES
+    for j in range(4):
+        total[j] = NO_LANES
+    for i in range(vectors // 4):
+        for j in range(4):
+            total[j] += (<const Lanes*>a)[4 * i + j] * (<const Lanes*>b)[4 * i + j]
+    for i in range(vectors - vectors % 4, vectors):
+        total[0] += (<const Lanes*>a)[i] * (<const Lanes*>b)[i]
+    return lane_sum((total[0] + total[1]) + (total[2] + total[3]))

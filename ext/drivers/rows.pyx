@@ -63,6 +63,14 @@ cdef void multiply(double* line, const double* by, int rows) noexcept nogil:
         line[i] *= by[i]
 
 
+cdef void combine_weights(const Plan* plan, Block* block) noexcept nogil:
+    block.is_unweighted = (
+        not plan.weights.data and not plan.fweights.data and block.rows == block.padded
+    )
+    if not block.is_unweighted:
+        multiply(block.weight, block.fweight, block.padded)
+
+
 cdef inline int output_buffers(const Response* response) noexcept nogil:
     return 1 if response.order == 2 else 2
 
@@ -121,7 +129,7 @@ cdef void add_sums(const void* data, Py_ssize_t piece, double* work, double* sum
     cdef int k
     if job.outer_power == 2:
         multiply(block.fweight, block.weight, block.padded)
-    multiply(block.weight, block.fweight, block.padded)
+    combine_weights(job.plan, &block)
     sums[0] += dot(out, block.weight, block.padded)
     for k in range(job.plan.indices if job.order else 0):
         add_first(job.plan, &block, k, out + first(k), sums + 1)
@@ -131,6 +139,17 @@ cdef void add_sums(const void* data, Py_ssize_t piece, double* work, double* sum
         add_hessian(job.plan, &block, out, matrix)
     elif job.order == 2:
         add_differences(job, &block, out, matrix)
+    fetch_rest(&block.ahead)
+
+
+cdef void add_products(
+    const void* data, Py_ssize_t piece, double* work, double* sums
+) noexcept nogil:
+    cdef const Job* job = <const Job*>data
+    cdef Block block = carve(job.plan, work)
+    load(job.plan, &block, block_start(job, piece), block_length(job, piece))
+    block.ahead.start = block_start(job, piece + 1)
+    add_second(job.plan, &block, 0, 0, block.fweight, 0.5, sums + 1 + job.plan.size)
     fetch_rest(&block.ahead)
 
 
@@ -199,6 +218,24 @@ cdef void add_scores(const void* data, Py_ssize_t share, double* work, double* _
         )
 
 
+cdef double index_ns(const Plan* plan) noexcept:
+    """Roughly what a row costs, apart from the family."""
+    return 0.3 * plan.lines + 0.01 * plan.lines * plan.lines + 3 * plan.lookups
+
+
+def cross_products(Indices indices not None, Py_ssize_t subsample_stride, int threads):
+    """X'WX for the first index, over one block of rows in `subsample_stride`."""
+    cdef const Plan* plan = &indices.plan
+    cdef Py_ssize_t span = subsample_stride * BLOCK
+    cdef Job job
+    job.plan, job.block_rows, job.subsample_stride = plan, BLOCK, subsample_stride
+    cdef Schedule schedule = Schedule(
+        (plan.length + span - 1) // span, (1 + index_ns(plan)) * BLOCK, block_size(plan),
+        1 + plan.size + plan.size * plan.size,
+    )
+    return unpack(run(add_products, &job, schedule, threads), plan.size, plan.parameters, 2)[2]
+
+
 cdef class RowDriver:
     cdef Indices indices
     cdef ScaledFamily family
@@ -220,7 +257,7 @@ cdef class RowDriver:
         cdef const Plan* plan = job.plan
         cdef bint differences = job.order > job.response.order and not job.outer_power
         cdef double row_ns = job.response.nanoseconds * (1 + differences * plan.indices)
-        row_ns += 0.3 * plan.lines + 0.01 * plan.lines * plan.lines + 3 * plan.lookups
+        row_ns += index_ns(plan)
         whole = self.indices.with_fixed_slots(theta)
         job.theta = <const double*>cnp.PyArray_DATA(whole)
         job.block_rows = <int>min(<double>BLOCK, PADDING + LONGEST_BLOCK_NS / row_ns)

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, copysign, fabs, sqrt
 
 from ogive._ext.math.block cimport Input, Output
-from ogive._ext.math.elementary cimport at_most, exp_of_sum, from_bits, log, to_bits
+from ogive._ext.math.elementary cimport at_most, exp_of_sum, from_bits, log, log_normal, to_bits
 from ogive._ext.math.polynomials cimport quantile_above, quantile_below, tail_above, tail_below
 
 cdef extern from *:
@@ -45,7 +45,7 @@ cdef inline LogCdf logcdf_from(double x, double scaled, double bell) noexcept no
     cdef double inverse = 1.0 / factor
     cdef double lost_in_rounding = ((1.0 - factor) - tail) * inverse
     cdef LogCdf result
-    result.value = log(factor) + (-0.5 * x * x if x < 0.0 else lost_in_rounding)
+    result.value = log_normal(factor) + (-0.5 * x * x if x < 0.0 else lost_in_rounding)
     result.mills = INV_SQRT_2PI * inverse * (1.0 if x < 0.0 else bell)
     return result
 

@@ -16,7 +16,7 @@ from ogive._ext.drivers.triangles import triangles
 from ogive.config import thread_count
 from ogive.engine.dataset import Rows, Shards, total
 from ogive.engine.design import Column, Design, Floats
-from ogive.engine.kernel import Basis, Index, bind_indices, given_kernel
+from ogive.engine.kernel import Basis, Index, bind_indices, gram_of
 from ogive.engine.relations import Relations, find_relations
 from ogive.engine.within import condition_slopes
 from ogive.errors import DataError
@@ -213,9 +213,7 @@ def _typical_offset(rows: Rows, request: Constants) -> float:
 
 
 def _moments(rows: Rows, request: Constants, basis: Basis, subsample_stride: int) -> Floats:
-    size = len(basis.kept)
-    kernel = given_kernel([Index(_extended(rows, request), basis)], (0.0, 0.0, 1.0), rows, size)
-    return kernel.evaluate(np.zeros(size), 2, subsample_stride)[2]
+    return gram_of(_extended(rows, request), basis, rows, subsample_stride)
 
 
 def _regress_if_clear(gram: Floats, basis: Basis) -> Regression | None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ogive._ext.clusters import scattered_rows
 from ogive._ext.drivers.indices import Indices
 from ogive._ext.drivers.response import ScaledFamily
-from ogive._ext.drivers.rows import RowDriver
+from ogive._ext.drivers.rows import RowDriver, cross_products
 from ogive._ext.families import linear
 from ogive.config import thread_count
 from ogive.engine.dataset import Rows
@@ -250,6 +250,12 @@ class RowKernel:
     def index_values(self, theta: Floats) -> Floats:
         """Each row's indices before any scaling, in an array with a row an index."""
         return self._driver.lines(theta, False, thread_count())
+
+
+def gram_of(design: Design, basis: Basis, rows: Rows, subsample_stride: int = 1) -> Floats:
+    """X'WX, with the columns as the basis reads them, and the weights of `rows`."""
+    indices = bind_indices([Index(design, basis)], (), rows, len(basis.kept))
+    return cross_products(indices, subsample_stride, thread_count())
 
 
 def given_kernel(

@@ -15,7 +15,7 @@ from scipy.linalg import cho_solve, lapack
 
 from ogive.engine.dataset import Rows, Shards, total
 from ogive.engine.design import Column, Design, Factor, Floats, Ints, Mask
-from ogive.engine.kernel import Basis, Index, Within, given_kernel, remainder
+from ogive.engine.kernel import Basis, Index, Within, given_kernel, gram_of, remainder
 from ogive.errors import DataError
 
 # The share of a dummy's sum of squares that rounding may leave, if it is collinear.
@@ -151,9 +151,7 @@ def _take_residuals(parts: Shards[Chain], within: Within, kept: Mask, noise: Flo
 
 
 def _moments(part: Chain, basis: Basis) -> Floats:
-    size = len(basis.kept)
-    kernel = given_kernel([Index(part.rows.designs[0], basis)], (0.0, 0.0, 1.0), part.rows, size)
-    return kernel.evaluate(np.zeros(size), 2, 1)[2]
+    return gram_of(part.rows.designs[0], basis, part.rows)
 
 
 def _combination_products(part: Chain, basis: Basis, multiples: Floats) -> tuple[float, Floats]:

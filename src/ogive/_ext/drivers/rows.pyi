@@ -2,6 +2,8 @@ from ogive._ext.drivers.indices import Indices
 from ogive._ext.drivers.response import ScaledFamily
 from ogive.engine.design import Column, Floats
 
+def cross_products(indices: Indices, subsample_stride: int, threads: int) -> Floats: ...
+
 class RowDriver:
     def __init__(self, indices: Indices, family: ScaledFamily) -> None: ...
     def sums(

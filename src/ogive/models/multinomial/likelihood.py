@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 
 from ogive._ext.families import multinomial
 from ogive.engine.dataset import Local, Rows
@@ -22,11 +23,15 @@ from ogive.errors import DataError, SpecificationError
 from ogive.models.array_options import on_arrays
 from ogive.models.links import level_shares
 
+# A rare dummy can give a discriminant coefficient far too large, so those beyond this are checked.
+LARGEST_UNCHECKED = 2.0
+
 
 class Multinomial(Estimator):
     """`levels` has the base first, and the outcome's codes are positions in it."""
 
     separates_by_level = True
+    has_close_start = True
 
     def __init__(self, outcome: str, levels: Sequence[Any], designs: Sequence[Design]) -> None:
         description = Description(
@@ -53,16 +58,39 @@ class Multinomial(Estimator):
     def start(self, objective: Objective) -> Floats:
         theta = np.zeros(len(self.parameters))
         offset = objective.conditioned[0].regression.offset
-        base, *others = level_shares(objective, 0, self.outcome, self.levels)
-        for equation, share in zip(self.parameters.equations, others, strict=True):
-            theta[list(equation.constants)] = np.log(share / base) - offset
-        return theta
+        shares = level_shares(objective, 0, self.outcome, self.levels)
+        if not self.designs[0].intercept:
+            return theta
+        theta[:: len(self.designs[0].names)] = np.log(shares[1:] / shares[0]) - offset
+        if objective.thinning() > 1 or objective.fixed.any() or not self.designs[0].terms:
+            return theta
+        return _discriminant_start(objective, theta, shares)
 
     def separation_constraints(self, rows: Rows) -> list[Mapping[int, Column]]:
         """The chosen level's index less each level's."""
         count = len(self.levels) - 1
         chosen = {k: (rows.outcomes[0] == k + 1).view(np.int8) for k in range(count)}
         return [chosen, *(chosen | {k: chosen[k] - 1} for k in range(count))]
+
+
+def _discriminant_start(objective: Objective, theta: Floats, shares: Floats) -> Floats:
+    """Linear discriminant analysis, which is exact if each level's regressors are normal.
+
+    With m a level's mean of the centred regressors, and W their covariance within levels, its
+    index is log(share) + m' inv(W) (x - m / 2). The score at `theta`, with no slopes, gives m.
+    """
+    gram = objective.conditioned[0].gram[:-1, :-1]
+    loglik, score, _ = objective.evaluate(theta, 1)
+    sums = score.reshape(-1, len(gram))[:, 1:] / gram[0, 0]
+    means = np.vstack([-sums.sum(axis=0), sums]) / shares[:, None]
+    centre = gram[0, 1:] / gram[0, 0]
+    within = gram[1:, 1:] / gram[0, 0] - centre * centre[:, None] - (means.T * shares) @ means
+    _, solved, failed = lapack.dposv(within, means.T)
+    indices = np.column_stack([-np.vecdot(solved.T, centre + means / 2), solved.T])
+    change = indices[1:] - indices[0]
+    start = theta + change.ravel()
+    is_mild = np.abs(change).max() < LARGEST_UNCHECKED
+    return start if not failed and (is_mild or objective.evaluate(start, 0)[0] > loglik) else theta
 
 
 @on_arrays
