@@ -18,6 +18,7 @@ from ogive.engine.kernel import Kernel
 from ogive.engine.locks import cached_property
 from ogive.engine.maximize import Solution
 from ogive.engine.newton import newton_step
+from ogive.engine.null_model import null_objective
 from ogive.engine.profile import trace
 from ogive.engine.record import Maximum, Record
 from ogive.engine.sampling import Sampling, clustered
@@ -246,7 +247,7 @@ class Estimate:
         """The same model with constants and ancillary parameters only, and no constraints."""
         objective = self.solution.objective
         with numerics(len(objective.parameters)):
-            null = objective.constants_only()
+            null = null_objective(objective)
             solution = estimator_of(null).solve(null, None)
             errors = Covariance(estimator_of(null).bread(solution), "oim")
         return _record(solution, self.record.sampling, errors)

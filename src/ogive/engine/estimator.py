@@ -47,6 +47,10 @@ class Estimator(Likelihood):
         """Further fits, for the summary's tests that a variance is zero."""
         return ()
 
+    def has_few_outcomes(self) -> bool:
+        """Whether to fit the model with constants alone to a tally of the outcomes' values."""
+        return False
+
     def named_start(self, objective: Objective, name: str) -> Floats:
         raise SpecificationError(f"{self.name} has no start called {name!r}. Give values by name.")
 

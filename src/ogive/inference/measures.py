@@ -13,12 +13,11 @@ from ogive.data import Sample, level_text
 from ogive.data.absorbed import EFFECTS
 from ogive.effects.averaging import Averaging, averaging
 from ogive.effects.bindings import LinearIndex
-from ogive.effects.graph import Expr, index
+from ogive.effects.graph import ONE, Expr, index
 from ogive.effects.predictor import Predictor
 from ogive.effects.random_effects import effects_covariance
-from ogive.effects.settings import Settings
 from ogive.engine.dataset import Local
-from ogive.engine.design import Floats, Mask
+from ogive.engine.design import Floats, Ints, Mask
 from ogive.engine.estimate import Estimate
 from ogive.engine.record import Record
 from ogive.errors import SpecificationError
@@ -100,7 +99,15 @@ def _ranked(part: Sample, job: Averaging, probability: Expr) -> Ranking:
 
 def mean_of(model: Predictor, exprs: Sequence[Expr]) -> Floats:
     job = averaging(model.record, model.sample, exprs)
-    return job.means(model.sample, exprs, Settings({}))[()][0, :, 0]
+    *sums, size = np.sum(model.sample.gather(_sums, job, [*exprs, ONE]), axis=0)
+    return np.asarray(np.divide(sums, size))
+
+
+def _sums(part: Sample, job: Averaging, exprs: Sequence[Expr]) -> Floats:
+    """With no gradients, which would cost as much again."""
+    if not (groups := job.groups(part, 1, 1)):
+        return np.zeros(len(exprs))
+    return job.sums_by(part, exprs, {}, groups[()], np.zeros(part.length, np.int8), 1)[:, 0]
 
 
 def latent_r2(model: Predictor) -> float:
@@ -154,20 +161,37 @@ def classification(model: Predictor, threshold: float, outcome: str | None) -> p
     counts = _tally(model, members, probabilities, threshold)[0]
     if model.sample.frequency or (counts == np.rint(counts)).all():
         counts = np.rint(counts).astype(np.int64)
-    levels: Any = model.outcomes[members[0]].levels
-    if len(members) > 1:
-        outcomes = (model.outcomes[k] for k in members)
-        each = [[f"{x.name}={level_text(v)}" for v in x.levels] for x in outcomes]
-        levels = [", ".join(cell) for cell in itertools.product(*each)]
-    axes = (pd.Index(levels, name=name) for name in ("observed", "predicted"))
+    axes = (pd.Index(_cell_names(model, members), name=name) for name in ("observed", "predicted"))
     return pd.DataFrame(counts, *axes)
+
+
+def _cell_names(model: Predictor, members: Sequence[int]) -> Any:
+    if len(members) == 1:
+        return model.outcomes[members[0]].levels
+    outcomes = (model.outcomes[k] for k in members)
+    each = [[f"{x.name}={level_text(v)}" for v in x.levels] for x in outcomes]
+    return [", ".join(cell) for cell in itertools.product(*each)]
 
 
 def joint_frequencies(model: Predictor) -> pd.DataFrame:
     """Each cell's observed count, and the sum over the rows of its probability."""
-    observed = classification(model, 0.5, None).sum(axis=1)
-    expected = mean_of(model, model.cells(None)[1]) * observed.sum()
-    return pd.DataFrame({"observed": observed, "expected": expected})
+    members, probabilities = model.cells(None)
+    job, size = averaging(model.record, model.sample, probabilities), len(probabilities)
+    observed = np.sum(model.sample.gather(_observed_counts, job, members, size), axis=0)
+    expected = mean_of(model, probabilities) * observed.sum()
+    return pd.DataFrame({"observed": observed, "expected": expected}, _cell_names(model, members))
+
+
+def _observed_counts(part: Sample, job: Averaging, members: Sequence[int], size: int) -> Floats:
+    return np.bincount(_observed(part, members).clip(-1) + 1, job.weights(part), size + 1)[1:]
+
+
+def _observed(part: Sample, members: Sequence[int]) -> Ints:
+    """Each row's cell, which is negative if it has none."""
+    observed = np.zeros(part.length, np.intp)
+    for outcome in filter(None, (part.equations[k].outcome for k in members)):
+        observed = observed * len(outcome.levels) + outcome.values
+    return observed
 
 
 def _tally(
@@ -188,14 +212,13 @@ def _tally_part(
     threshold: float,
 ) -> tuple[Floats, float]:
     """The weight in each cell, and the squared error of the last cell's probability."""
-    size, observed = len(probabilities), np.zeros(part.length, np.intp)
-    for outcome in filter(None, (part.equations[k].outcome for k in members)):
-        observed = observed * len(outcome.levels) + outcome.values
+    size, observed = len(probabilities), _observed(part, members)
     fitted, weights, seen = job.per_row(part, probabilities), job.weights(part), observed >= 0
     if EFFECTS in part.columns:  # a row that was dropped has no prediction
         seen &= ~np.isnan(part.columns.numbers(EFFECTS))
-    fitted, observed = fitted[:, seen], observed[seen]
-    weights = np.ones(len(observed)) if weights is None else weights[seen]
+    rows = slice(None) if seen.all() else seen
+    fitted, observed = fitted[:, rows], observed[rows]
+    weights = np.ones(len(observed)) if weights is None else weights[rows]
     predicted = fitted[1] >= threshold if size == 2 else fitted.argmax(axis=0)
     counts = np.bincount(observed * size + predicted, weights, size * size).reshape(size, size)
     return counts.astype(np.float64), float(weights @ ((observed == size - 1) - fitted[-1]) ** 2)

@@ -73,6 +73,9 @@ class Binary(Estimator):
         mean = linear_index(self.mean, rows, bases, 1 if self.scales else -1)
         return [mean, *(linear_index(scale, rows, bases) for scale in self.scales)]
 
+    def has_few_outcomes(self) -> bool:
+        return True
+
     def start(self, objective: Objective) -> Floats:
         theta = np.zeros(len(self.parameters))
         zeros = level_shares(objective, 0, self.outcome, (0, 1))[0]
@@ -109,6 +112,9 @@ class Binomial(Binary):
         """All or nothing; a row with some of each is NaN, which differs even from itself."""
         y, trials = rows.outcomes[0], with_trials(rows)[1]
         return [np.where((y > 0) & (y < trials), np.nan, y > 0)]
+
+    def has_few_outcomes(self) -> bool:
+        return True
 
     def start(self, objective: Objective) -> Floats:
         successes, failures = total(objective.shards, successes_and_failures)

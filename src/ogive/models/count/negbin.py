@@ -50,6 +50,9 @@ class NegativeBinomial(Poisson):
     def indices(self, rows: Rows, bases: Sequence[Basis]) -> list[Index]:
         return [*super().indices(rows, bases), Index(constant=self.alpha)]
 
+    def has_few_outcomes(self) -> bool:
+        return True
+
     def start(self, objective: Objective) -> Floats:
         theta = super().start(objective)
         theta[self.alpha] = 1

@@ -55,6 +55,9 @@ class Multinomial(Estimator):
     def indices(self, rows: Rows, bases: Sequence[Basis]) -> list[Index]:
         return [linear_index(equation, rows, bases) for equation in self.parameters.equations]
 
+    def has_few_outcomes(self) -> bool:
+        return True
+
     def start(self, objective: Objective) -> Floats:
         theta = np.zeros(len(self.parameters))
         offset = objective.conditioned[0].regression.offset

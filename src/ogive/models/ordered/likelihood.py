@@ -90,6 +90,9 @@ class Ordered(Estimator):
     def outcome_vectors(self, rows: Rows) -> Sequence[Column]:
         return rows.outcomes if self.varying else ()
 
+    def has_few_outcomes(self) -> bool:
+        return True
+
     def start(self, objective: Objective) -> Floats:
         theta = np.zeros(len(self.parameters))
         shares = level_shares(objective, 0, self.outcome, self.levels)

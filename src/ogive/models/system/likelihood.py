@@ -137,6 +137,10 @@ class System(Correlated):
         part.has_hessian, part.tolerance = True, System.tolerance
         return part
 
+    def has_few_outcomes(self) -> bool:
+        """Each row of a simulated likelihood has draws of its own."""
+        return self.simulation is None and not any(x.response.is_continuous for x in self.members)
+
     def start(self, objective: Objective) -> Floats:
         """No correlation. A simulated fit meets any separation here, while that is cheap."""
         theta = np.zeros(len(self.parameters))
