@@ -102,16 +102,16 @@ def scattered_rows(const int[::1] codes, int start, int stop):
     return result
 
 
-def without_singles(const int[::1] codes, Py_ssize_t count):
+def without_singles(given, Py_ssize_t count, Py_ssize_t fewest, bint overwrite):
     """Renumber the clusters that have several rows, and count them. Other rows get that count.
 
-    Also marks the rows that are alone. A code of `count` stands for no cluster.
+    Also marks the rows that are alone, but returns None unless there are more than `fewest`.
+    A code of `count` stands for no cluster.
     """
-    result, marks = np.empty(len(codes), np.int32), np.empty(len(codes), np.uint8)
-    cdef int[::1] numbers = np.zeros(count + 1, np.int32), renumbered = result
-    cdef unsigned char[::1] alone = marks
+    cdef const int[::1] codes = given
+    cdef int[::1] numbers = np.zeros(count + 1, np.int32)
     cdef Py_ssize_t i
-    cdef int number, kept = 0
+    cdef int kept = 0
     cdef bint has_several
     with nogil:
         for i in range(codes.shape[0]):
@@ -121,10 +121,20 @@ def without_singles(const int[::1] codes, Py_ssize_t count):
             numbers[i] = kept if has_several else -1
             kept += has_several
         numbers[count] = kept
+    if count - kept <= fewest:
+        return None
+    result = given if overwrite else np.empty(len(codes), np.int32)
+    cdef int[::1] renumbered = result
+    with nogil:
         for i in range(codes.shape[0]):
-            number = numbers[codes[i]]
-            alone[i] = number < 0
-            renumbered[i] = kept if number < 0 else number
+            renumbered[i] = numbers[codes[i]]
+    numbers = None
+    marks = np.empty(len(codes), np.uint8)
+    cdef unsigned char[::1] alone = marks
+    with nogil:
+        for i in range(codes.shape[0]):
+            alone[i] = renumbered[i] < 0
+            renumbered[i] = kept if renumbered[i] < 0 else renumbered[i]
     return result, kept, marks.view(bool)
 
 

@@ -5,7 +5,6 @@ from cython.parallel cimport prange
 from libc.math cimport fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memmove
 
 from ogive._ext.drivers.ahead cimport prefetch
 
@@ -231,34 +230,38 @@ def snapshot(list columns, Py_ssize_t length, int threads, bint may_narrow=True)
         free(seen)
 
 
-cdef void close_gaps(char* data, Py_ssize_t size, const cnp.npy_intp* edges,
-                     Py_ssize_t runs) noexcept nogil:
-    cdef Py_ssize_t i, span
-    cdef char* target = data
-    for i in range(runs):
-        span = (edges[2 * i + 1] - edges[2 * i]) * size
-        memmove(target, data + edges[2 * i] * size, span)
-        target += span
+cdef void close_gaps(number* data, const uint8_t* keep, Py_ssize_t length) noexcept nogil:
+    """Without a branch, which rows that are missing here and there would mispredict."""
+    cdef Py_ssize_t i, kept = 0
+    for i in range(length):
+        data[kept] = data[i]
+        kept += keep[i] != 0
 
 
-def compact(list columns, cnp.ndarray keep, int threads):
+def compact(list columns, const uint8_t[::1] keep, int threads):
     """Move the kept rows of contiguous columns to their fronts, in place, and return views."""
-    cdef cnp.ndarray column, edges = np.flatnonzero(np.diff(keep, prepend=False, append=False))
-    cdef const cnp.npy_intp* bounds = <cnp.npy_intp*>cnp.PyArray_DATA(edges)
-    cdef Py_ssize_t j, width = len(columns), runs = len(edges) // 2
+    cdef cnp.ndarray column
+    cdef Py_ssize_t j, width = len(columns), length = len(keep)
     cdef Job* jobs = <Job*>calloc(width + 1, sizeof(Job))
     try:
         if not jobs:
             raise MemoryError
         for j, column in enumerate(columns):
-            if not cnp.PyArray_ISCARRAY(column) or len(column) != len(keep):
-                raise ValueError("the columns must be contiguous, writable and as long as the mask")
             jobs[j].target = cnp.PyArray_BYTES(column)
             jobs[j].stride = cnp.PyArray_ITEMSIZE(column)
-        if width * len(keep) < PARALLEL_CELLS:
+            if not cnp.PyArray_ISCARRAY(column) or len(column) != length:
+                raise ValueError("the columns must be contiguous, writable and as long as the mask")
+            if jobs[j].stride not in (1, 4, 8):
+                raise ValueError("the columns' items must have 1, 4 or 8 bytes")
+        if width * length < PARALLEL_CELLS:
             threads = 1
         for j in prange(width, nogil=True, num_threads=threads, schedule="dynamic"):
-            close_gaps(jobs[j].target, jobs[j].stride, bounds, runs)
+            if jobs[j].stride == 8:
+                close_gaps(<int64_t*>jobs[j].target, &keep[0], length)
+            elif jobs[j].stride == 4:
+                close_gaps(<int32_t*>jobs[j].target, &keep[0], length)
+            else:
+                close_gaps(<int8_t*>jobs[j].target, &keep[0], length)
     finally:
         free(jobs)
     kept = np.count_nonzero(keep)

@@ -16,6 +16,7 @@ from ogive.engine.design import Column, Floats, Mask, Selection
 from ogive.errors import DataError
 
 LARGEST = np.float64(kernels.LARGEST)
+MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,7 +177,9 @@ def has_nonfinite(column: Values) -> bool:
 
 
 def refuse_infinities(name: str, column: Values) -> None:
-    if isinstance(column, np.ndarray) and (count := np.count_nonzero(abs(column) > LARGEST)):
+    if isinstance(column, np.ndarray) and (
+        count := np.count_nonzero((column > LARGEST) | (column < -LARGEST))
+    ):
         raise DataError(
             f"{name} is infinite in {rows_text(count)}, or beyond {LARGEST:g}. Correct the values, "
             "or set them to NaN to leave those rows out."
@@ -184,22 +187,29 @@ def refuse_infinities(name: str, column: Values) -> None:
 
 
 class Snapshot:
-    """A private copy of some columns, from which rows are removed in place."""
+    """A private copy of some columns, from which rows are removed in place. It empties `sources`.
 
-    def __init__(self, sources: Mapping[str, Values], length: int) -> None:
+    Labels keep their codes, which are never the user's own, until rows are removed.
+    """
+
+    def __init__(self, sources: dict[str, Values], length: int) -> None:
         self.length = length
         self.values = dict(sources)
+        sources.clear()
         self.missing_rows: dict[str, Mask] = {}  # only for the columns that have some
         self.infinite: set[str] = set()
-        plain = {name: v for name, v in sources.items() if not isinstance(v, Labels)}
-        copies, flags = kernels.snapshot(list(plain.values()), length, thread_count())
-        self.values.update(zip(plain, copies, strict=True))
-        if len(plain) == len(sources) and not any(flags):
+        plain = [name for name, v in self.values.items() if not isinstance(v, Labels)]
+        flagged: dict[str, int] = {}
+        # A conversion, as of nulls to NaN, is freed as soon as it is copied.
+        for name in plain if length > MANY_ROWS else ():
+            if _may_be_conversion(self.values[name]):
+                flagged.update(self._copy([name]))
+        flagged.update(self._copy([name for name in plain if name not in flagged]))
+        if len(plain) == len(self.values) and not any(flagged.values()):
             return
-        flagged = dict(zip(plain, flags, strict=True))
         for name, column in self.values.items():
             if isinstance(column, Labels):
-                codes = column.codes.copy()
+                codes = np.require(column.codes, requirements=["C", "W"])
                 self.values[name] = Labels(name, codes, column.levels, column.kind)
                 if length and codes.min() < 0:
                     self.missing_rows[name] = codes < 0
@@ -212,9 +222,15 @@ class Snapshot:
                     column == kernels.MISSING_INT8 if narrow else np.isnan(column)
                 )
 
+    def _copy(self, names: list[str]) -> Iterator[tuple[str, int]]:
+        sources: list[Any] = [self.values[name] for name in names]
+        copies, flags = kernels.snapshot(sources, self.length, thread_count())
+        self.values.update(zip(names, copies, strict=True))
+        return zip(names, flags, strict=True)
+
     def remove(self, rows: Mask) -> None:
         keep = ~rows
-        arrays = [v.codes if isinstance(v, Labels) else v for v in self.values.values()]
+        arrays = [v.codes.copy() if isinstance(v, Labels) else v for v in self.values.values()]
         kept = kernels.compact(arrays, keep, thread_count())
         self.length = int(np.count_nonzero(keep))
         for (name, column), array in zip(self.values.items(), kept, strict=True):
@@ -246,4 +262,10 @@ class Snapshot:
 
 
 def _with_nan(small: Column, absent: Mask) -> Column:
-    return np.where(absent, np.float32(np.nan), small.astype(np.float32))
+    wide = small.astype(np.float32)
+    np.copyto(wide, np.nan, where=absent)
+    return wide
+
+
+def _may_be_conversion(column: Any) -> bool:
+    return bool(column.flags.writeable) and not isinstance(column.base, np.ndarray)

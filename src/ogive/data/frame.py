@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ogive._ext.codes import look_up
 from ogive._ext.text import code_strings
 from ogive.data.labels import (
     Kind,
     Labels,
     Values,
+    arranged,
     from_series,
     has_spaces,
     labelled,
@@ -214,8 +216,7 @@ def _from_strings(name: str, native: Any) -> Labels | None:
         return None
     if not (coded := code_strings(np.asarray(native))) or not coded[1]:
         return None
-    cells = pd.Categorical.from_codes(coded[0], pd.Index(coded[1], dtype=object))
-    return from_series(name, pd.Series(cells, copy=False), "text")
+    return arranged(Labels(name, coded[0], pd.Index(coded[1], dtype=object), "text"))
 
 
 def as_labels(name: str, native: Any, length: int) -> Labels:
@@ -351,7 +352,7 @@ def _from_polars_text(name: str, series: Any) -> Labels:
         order = sorted(range(len(texts)), key=texts.__getitem__)
         table = np.full(codes[firsts].max(initial=0) + 2, -1, np.int32)
         table[codes[firsts[order]]] = np.arange(len(order))
-        return Labels(name, table.take(codes), pd.Index([texts[k] for k in order]), "category")
+        return Labels(name, look_up(table, codes), pd.Index([texts[k] for k in order]), "category")
     # A sample usually has every level, which spares hashing all the rows twice.
     used = series.gather_every(1 + len(series) // SAMPLED_ROWS).unique().drop_nulls().sort()
     if len(used) > SAMPLED_ROWS // 4 and len(series) >= SAMPLED_ROWS:  # but not of identifiers

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ogive._ext.clusters import members
-from ogive._ext.codes import number_in_order
+from ogive._ext.codes import look_up, number_by_hashing, number_in_order
 from ogive.data import spellings
 from ogive.data.limits import FEW_LEVELS
 from ogive.data.spellings import NUMBER, PLACEHOLDER, mostly_numbers, plain, truth_values
@@ -41,7 +41,7 @@ class Labels:
     def recoded(self, new_codes: Any, levels: pd.Index) -> "Labels":
         """With level i turned into `levels[new_codes[i]]`."""
         table = np.append(new_codes, [-1]).astype(np.int32)
-        return Labels(self.name, table.take(self.codes), levels, self.kind)
+        return Labels(self.name, look_up(table, self.codes), levels, self.kind)
 
     def present(self) -> Column:
         """Which levels some row has."""
@@ -73,23 +73,39 @@ Values: TypeAlias = Column | Labels
 def from_series(name: str, series: "pd.Series[Any]", kind: Kind) -> Labels:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes, levels = series.array.codes, series.dtype.categories
+    elif isinstance(series.dtype, np.dtype) and series.dtype.kind in "Mm":
+        codes, times = _code_by_hashing(series.to_numpy())
+        return Labels(name, codes, pd.Index(times), kind)
     else:
         codes, levels = pd.factorize(series)
     levels = pd.Index(levels).infer_objects() if kind == "date" else pd.Index(levels)
-    labels = Labels(name, codes.astype(np.int32), levels, kind)
-    # So much text can only be an identifier, which needs no order and is slow to sort.
-    as_it_is = kind in ("category", "ordered") or (
-        kind == "text" and len(levels) > SORTED_TEXT_LEVELS
+    return arranged(Labels(name, codes.astype(np.int32), levels, kind))
+
+
+def arranged(labels: Labels) -> Labels:
+    """In order, unless they have their own, or are so much text that they must be identifiers."""
+    as_it_is = labels.kind in ("category", "ordered") or (
+        labels.kind == "text" and len(labels.levels) > SORTED_TEXT_LEVELS
     )
     return labels if as_it_is else in_order(labels)
 
 
 def in_order(labels: Labels) -> Labels:
     try:
-        order = labels.levels.argsort()
+        if labels.levels.dtype == object:  # Python sorts strings in half of NumPy's time
+            listed = labels.levels.tolist()
+            order = np.array(sorted(range(len(listed)), key=listed.__getitem__), np.intp)
+        else:
+            order = labels.levels.argsort()
     except TypeError:  # numbers mixed with text
         order = labels.levels.astype(str).argsort()
-    return labels.recoded(order.argsort(), labels.levels[order])
+    return labels.recoded(_ranks(order), labels.levels[order])
+
+
+def _ranks(order: Column) -> Codes:
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return ranks
 
 
 def tidied(labels: Labels) -> Labels:
@@ -97,7 +113,8 @@ def tidied(labels: Labels) -> Labels:
     if labels.levels.inferred_type not in ("string", "mixed", "mixed-integer"):
         return labels
     levels = labels.levels.tolist()  # each call on an Index costs as much as a thousand levels
-    if not all(map(str.strip, map(str, levels))):
+    is_text = labels.levels.inferred_type == "string"
+    if not all(map(str.strip, levels if is_text else map(str, levels))):
         filled = np.array([bool(str(level).strip()) for level in levels])
         labels = labels.recoded(np.where(filled, filled.cumsum() - 1, -1), labels.levels[filled])
         levels = labels.levels.tolist()
@@ -119,7 +136,7 @@ def spelled_numbers(labels: Labels) -> Column | None:
     if labels.kind != "text" or not len(labels.levels) or labels.levels.inferred_type != "string":
         return None
     if all(map(spellings.PLAIN_NUMBER.fullmatch, labels.levels)):
-        return np.array([*map(float, labels.levels), np.nan]).take(labels.codes)
+        return look_up(np.array([*map(float, labels.levels), np.nan]), labels.codes)
     return None
 
 
@@ -129,7 +146,7 @@ def labelled(name: str, values: Values) -> Labels:
         return values if values.name == name else replace(values, name=name)
     if values.dtype == bool:
         return Labels(name, values.astype(np.int32), pd.Index([False, True]), "boolean")
-    codes, levels = _code_by_table(values) or pd.factorize(values, sort=True)
+    codes, levels = _code_by_table(values) or _code_by_hashing(values)
     if levels.dtype == np.float32:
         levels = levels.astype(str).astype(np.float64)  # 0.1 rather than 0.10000000149
     if levels.dtype.kind == "f" and np.all((levels == levels.round()) & (abs(levels) < 2**53)):
@@ -148,6 +165,18 @@ def _code_by_table(values: Column) -> tuple[Codes, Column] | None:
     return found and (found[0], found[1].nonzero()[0] + int(low))
 
 
+def _code_by_hashing(values: Column) -> tuple[Codes, Column]:
+    """Codes and ordered levels for any numbers or times. NaN and NaT are missing."""
+    kind = values.dtype.kind
+    wide = values.astype(values.dtype.newbyteorder("=") if kind in "Mm" else f"{kind}8", copy=False)
+    codes, keys = number_by_hashing(wide.view(np.int64))
+    # Equal values may differ in their bits, as 0.0 and -0.0 do.
+    levels, ranks = np.unique(keys.view(wide.dtype), return_inverse=True)
+    if len(levels) and np.isnan(levels[-1]):
+        levels, ranks = levels[:-1], np.where(ranks == len(levels) - 1, -1, ranks)
+    return look_up(ranks.astype(np.int32), codes), levels.astype(values.dtype)
+
+
 def numbers(name: str, values: Values) -> Column:
     """A column that has to be numeric."""
     if not isinstance(values, Labels):
@@ -158,7 +187,7 @@ def numbers(name: str, values: Values) -> Column:
             return spelled
         if all(str(level).lower() in ("true", "false") for level in values.levels):
             truths = [str(level).lower() == "true" for level in values.levels]
-            return np.append(truths, np.nan).take(values.codes)
+            return look_up(np.append(truths, np.nan), values.codes)
         refuse_numbers_as_text(values)
         held, how = "dates" if values.kind == "date" else "labels", ""
         if isinstance(values.levels, pd.TimedeltaIndex):
@@ -167,7 +196,7 @@ def numbers(name: str, values: Values) -> Column:
             f"{name} must be numeric, but it holds {held} ({listing(values.levels, 3)}). "
             f"Convert it to numbers{how}."
         )
-    return np.append(values.levels.to_numpy(np.float64), np.nan).take(values.codes)
+    return look_up(np.append(values.levels.to_numpy(np.float64), np.nan), values.codes)
 
 
 def has_numeric_levels(labels: Labels) -> bool:

@@ -1,7 +1,7 @@
 """Which rows a fit can use. No row depends on another, so a Dask partition is filtered alone."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -91,7 +91,7 @@ class KeptRows(NamedTuple):
 class RowFilter:
     """Drops rows from a copy of the data, in place: `columns` is valid until the next drop."""
 
-    def __init__(self, request: Request, sources: Mapping[str, Values], length: int) -> None:
+    def __init__(self, request: Request, sources: dict[str, Values], length: int) -> None:
         self.request = request
         if request.history is not None:
             sources = {**sources, **request.history.columns(sources)}

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ogive._ext.clusters import add_rows, members, sparse_outer, without_singles
+from ogive._ext.codes import look_up
 from ogive.engine.dataset import Groups, Local, Rows, Shards, Strata, total
 from ogive.engine.design import Codes, Column, Floats, Ints, Mask
 from ogive.engine.kernel import Kernel, RowKernel
@@ -90,8 +91,11 @@ def _cell_products(kernels: Shards[Kernel], values: Floats, ways: Ways) -> tuple
     """Also the number of cells. A cell within one shard is summed there; the rest are gathered."""
     if isinstance(kernels, Local):
         rows = kernels.part.rows
-        cells = rows.cells(ways)
-        return _products(kernels.part, values, cells.codes, cells.count), _occupied(rows, cells)
+        if not ways and rows.panel is None and isinstance(kernels.part, RowKernel):
+            return _lone_products(kernels.part, values, None), rows.length
+        cells, is_new = rows.cells(ways), len(rows.groupings(ways)) > 1
+        count = _occupied(rows, cells)
+        return _products(kernels.part, values, cells.codes, cells.count, is_new), count
     if not ways:  # no unit is in two parts
         return total(kernels, _unshared_products, values, ways, np.arange(0)), 0
     keys, holders = np.unique(np.concatenate(kernels.gather(_keys, ways)), return_counts=True)
@@ -117,23 +121,20 @@ def _occupied(rows: Rows, cells: Groups) -> int:
     return int(np.count_nonzero(np.bincount(cells.codes, rows.fweights)))
 
 
-def _products(kernel: Kernel, values: Floats, codes: Codes, count: int) -> Products:
+def _products(
+    kernel: Kernel, values: Floats, codes: Codes, count: int, overwrite: bool = True
+) -> Products:
     """Of the clusters in one part. Rows whose code is `count` are left out."""
     rows, products = kernel.rows, (0.0, 0.0)
     # Most cells of two groupings have one row, and those need no summing.
     if isinstance(kernel, RowKernel) and count > rows.length // 4:
         if count == rows.length and members(codes, count).min() >= 0:
-            return _lone_products(kernel, values, np.ones(count, bool))
-        renumbered, fewer, alone = without_singles(codes, count)
-        if count - fewer > rows.length // 8:
-            products, codes, count = _lone_products(kernel, values, alone), renumbered, fewer
+            return _lone_products(kernel, values, None)
+        if found := without_singles(codes, count, rows.length // 8, overwrite):
+            codes, count, alone = found
+            products = _lone_products(kernel, values, alone)
     strata = rows.strata and rows.strata.of_clusters(codes, count)
-    # A batch stays a small part of the regressors' own size. Each takes a pass over its rows, and
-    # over those that lie among them.
-    numbers = min(BATCH_SIZE, max(4 * SMALL_BATCH, rows.length * min(len(values), 32) // 6))
-    if isinstance(kernel, RowKernel) and count * len(values) > SMALL_BATCH and _is_sorted(codes):
-        numbers = max(SMALL_BATCH, rows.length // 2)
-    batches = math.ceil(count * len(values) / numbers)
+    batches = _batch_count(kernel, codes, count, len(values))
     for number in range(batches):
         start, stop = count * number // batches, count * (number + 1) // batches
         within = strata and strata.take(np.arange(start, stop))
@@ -141,20 +142,34 @@ def _products(kernel: Kernel, values: Floats, codes: Codes, count: int) -> Produ
     return products
 
 
-def _is_sorted(codes: Codes) -> bool:
-    return bool((codes[1:] >= codes[:-1]).all())
+def _batch_count(kernel: Kernel, codes: Codes, count: int, size: int) -> int:
+    """A batch stays a small part of the regressors' own size. Each takes a pass over its rows."""
+    rows, numbers = kernel.rows, count * (size + 3)  # the drivers keep three spare slots
+    if not isinstance(kernel, RowKernel):  # it reads the rows that lie among them too
+        most = max(4 * SMALL_BATCH, rows.length * min(size, 32) // 6)
+    elif numbers > SMALL_BATCH and (codes[1:] >= codes[:-1]).all():
+        most = max(SMALL_BATCH, rows.length // 2)
+    else:
+        # The bytes a row that are left of a sixth of the regressors, after other groupings' codes.
+        room = max(8 * min(size, 32) // 6 - 4 * len(rows.clusters[1:]), 4)
+        most = max(SMALL_BATCH, 2 * size**2, rows.length * room // 8)
+        most = most if numbers <= most else max(SMALL_BATCH, 2 * size**2, most // 2)
+    return math.ceil(numbers / min(most, BATCH_SIZE))
 
 
-def _lone_products(kernel: RowKernel, values: Floats, alone: Mask) -> Products:
-    rows, strata = kernel.rows, kernel.rows.strata
-    if strata is None:
-        factors = alone if rows.fweights is None else np.square(alone * rows.fweights, dtype=float)
-        return kernel.weighted_outer(values, factors), 0.0
-    codes, count = strata.groups.codes, strata.groups.count
-    factors = strata.factors[codes] * alone
+def _lone_products(kernel: RowKernel, values: Floats, alone: Mask | None) -> Products:
+    """Of the rows that are marked as clusters of one, or of all."""
+    rows, strata, totals = kernel.rows, kernel.rows.strata, np.zeros(())
+    factors: Any = 1.0 if alone is None else alone
+    if strata is not None:
+        count = strata.groups.count
+        codes = (
+            strata.groups.codes if alone is None else np.where(alone, strata.groups.codes, count)
+        )
+        totals = kernel.cluster_scores(values, codes, 0, count)
+        factors = look_up(np.append(strata.factors, 0), codes)
     if rows.fweights is not None:
-        factors *= np.square(rows.fweights, dtype=float)
-    totals = kernel.cluster_scores(values, np.where(alone, codes, count), 0, count)
+        factors = factors * np.square(rows.fweights, dtype=float)
     return kernel.weighted_outer(values, factors), totals
 
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from ogive._ext.clusters import cross, members
+from ogive._ext.codes import look_up, totals
 from ogive.docstrings import documented
 from ogive.engine.design import Codes, Column, Design, Floats, Ints, Mask, Selection
 
@@ -65,8 +66,9 @@ class Groups:
 
     def value_in_each(self, column: Column) -> Column:
         """For each group, the column's value in its last row, or zero if it has no row."""
-        values = np.zeros(self.count, column.dtype)
-        values[self.codes] = column
+        rows = self.members()
+        values = look_up(column, rows) if len(column) else np.zeros(self.count, column.dtype)
+        values[rows < 0] = 0
         return values
 
     def members(self) -> Codes:
@@ -75,7 +77,7 @@ class Groups:
 
     def row_that_differs(self, column: Column) -> int | None:
         """A row whose value differs from another's in its group, if there is one."""
-        differs = self.value_in_each(column).take(self.codes) != column
+        differs = look_up(self.value_in_each(column), self.codes) != column
         return int(differs.argmax()) if differs.any() else None
 
     def varies_within(self, column: Column) -> bool:
@@ -84,7 +86,7 @@ class Groups:
     def trimmed(self) -> tuple["Groups", Ints]:
         """Without the groups that have no row, and the old codes of those that remain."""
         present = self.members() >= 0
-        codes = (present.cumsum(dtype=np.int32) - 1).take(self.codes)
+        codes = look_up(present.cumsum(dtype=np.int32) - 1, self.codes)
         return replace(self, codes=codes, count=int(present.sum())), np.flatnonzero(present)
 
     def take(self, rows: Selection) -> "Groups":
@@ -226,7 +228,7 @@ class Rows:
         if levels == 2 and weights is None:
             ones = np.count_nonzero(codes)
             return np.array([self.length - ones, ones], dtype=np.float64)
-        return np.bincount(codes, weights, levels).astype(np.float64)
+        return totals(codes, levels, weights)
 
 
 class Shards(Protocol[T_co]):

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._ext.codes import totals
 from ogive.docstrings import documented
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -57,9 +58,7 @@ class Factor:
 
     def totals(self, weights: Column | None) -> Floats:
         """Each column's weighted sum."""
-        if self.values is not None:
-            weights = self.values if weights is None else self.values * weights
-        return np.bincount(self.codes + 1, weights, self.width + 1)[1:].astype(np.float64)
+        return totals(self.codes, self.width, weights, self.values)
 
     def column(self, level: int) -> Column:
         dummy = self.codes == level

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._ext.clusters import scattered_rows
+from ogive._ext.codes import look_up
 from ogive._ext.drivers.indices import Indices
 from ogive._ext.drivers.response import ScaledFamily
 from ogive._ext.drivers.rows import RowDriver, cross_products
@@ -74,7 +75,7 @@ class Within(NamedTuple):
             values = np.full(design.length, multiples[0])
             for term, at in zip(terms, design.starts(), strict=True):
                 if isinstance(term, Factor):
-                    vector = multiples[at + skipped :: term.stride].take(term.codes)
+                    vector = look_up(multiples[at + skipped :: term.stride], term.codes)
                     vector *= 1 if term.values is None else term.values
                     values += np.where(term.codes < 0, 0, vector)
                 elif multiples[at + skipped]:
@@ -85,10 +86,10 @@ class Within(NamedTuple):
 
 def remainder(factor: Factor, multiples: Floats, earlier: Sequence[Factor]) -> Factor:
     assert factor.values is not None
-    values = factor.values - multiples[0].take(factor.codes)
+    values = factor.values - look_up(multiples[0], factor.codes)
     with np.errstate(all="ignore"):  # rows that are not observed may hold anything
         for vector, other in zip(multiples[1:], earlier, strict=True):
-            values -= vector.take(factor.codes) * other.values
+            values -= look_up(vector, factor.codes) * other.values
     return replace(factor, values=values)
 
 

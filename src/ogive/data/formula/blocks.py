@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ogive._ext.codes import look_up
 from ogive.data.formula.features import Coding, Encoded, Feature
 from ogive.data.formula.parser import Atom, Formula, Term
 from ogive.data.limits import MAX_COLUMNS, MAX_CROSSED_FACTORS, check_column_count
@@ -70,14 +71,17 @@ class TermColumns:
 
     def _factor(self, encoded: Mapping[Atom, Encoded]) -> Factor:
         codes, width = None, 1
-        for atom, coding in self.parts:
-            if coding.dummies is None:
-                continue
-            part = coding.dummies.take(encoded[atom])
-            if codes is not None:
-                part = np.where((codes < 0) | (part < 0), np.int32(-1), codes + part * width)
-            codes, width = part, width * len(coding.names)
+        factors = [(a, x.dummies, len(x.names)) for a, x in self.parts if x.dummies is not None]
+        for atom, dummies, count in factors:
+            # A base level takes the sum below zero, whatever the later factors add.
+            base = -1 if len(factors) == 1 else -2 * MAX_COLUMNS
+            table = np.where(dummies < 0, base, dummies * width).astype(np.int32)
+            part = look_up(table, np.asarray(encoded[atom]))
+            codes = part if codes is None else np.add(codes, part, out=codes)
+            width *= count
         assert codes is not None
+        if len(factors) > 1:
+            np.maximum(codes, -1, out=codes)
         return Factor(codes, width)
 
 
@@ -98,7 +102,7 @@ def _expand(coding: Coding, encoded: Encoded) -> list[Column]:
     if isinstance(encoded, list):
         return encoded[-len(coding.names) :]
     if coding.matrix is not None:
-        return [contrast.take(encoded) for contrast in coding.matrix.T]
+        return [look_up(contrast, encoded) for contrast in coding.matrix.T]
     assert coding.dummies is not None
     return [(encoded == int(code)).view(np.int8) for code in np.flatnonzero(coding.dummies >= 0)]
 
