@@ -6,7 +6,7 @@ normal equations' residuals come back, which is what an iterative solver needs.
 
 import numpy as np
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ogive._ext.drivers.gram cimport Lines, add_gram
 from ogive._ext.drivers.indices cimport Indices, Plan, block_size, carve, lines_of
@@ -117,7 +117,8 @@ ctypedef struct Scores:
     const Plan* plan
     const Table* table
     const double* theta
-    int slopes
+    int slopes, lines       # the slopes' and then the further ones
+    const double* further   # by line and position
     const double* loadings  # by level and slope: the regression of that regressor on the levels
     const double* v
     const double* o
@@ -152,7 +153,7 @@ cdef void regressors(const Scores* job, const Cursor* at, double* x) noexcept no
 
 cdef void add_block(const Scores* job, Cursor* at, const double* x, double* sums) noexcept nogil:
     cdef const double* v = job.v + at.start
-    cdef Lines lines = Lines(x, job.slots, job.slopes)
+    cdef Lines lines = Lines(x, job.slots, job.lines)
     cdef double weight[BLOCK]
     cdef double* target
     cdef int i, k, code
@@ -160,15 +161,15 @@ cdef void add_block(const Scores* job, Cursor* at, const double* x, double* sums
         for i in range(at.block.rows):
             weight[i] = 0.5 * v[i] * v[i] * reciprocal(at.block.fweight[i])
         add_gram(
-            lines, lines, weight, at.block.rows, at.block.strip, sums, job.slopes, &at.block.ahead
+            lines, lines, weight, at.block.rows, at.block.strip, sums, job.lines, &at.block.ahead
         )
         return
     for i in range(at.block.rows):
         code = job.codes[at.table.order[at.start + i]]
         if job.first <= code < job.end and v[i] != 0:
             target = job.result if job.result else sums
-            target += <Py_ssize_t>(code - job.first) * job.slopes
-            for k in range(job.slopes):
+            target += <Py_ssize_t>(code - job.first) * job.lines
+            for k in range(job.lines):
                 target[k] += v[i] * x[k * STRIDE + i]
 
 
@@ -179,7 +180,7 @@ cdef void add_scores(const void* data, Py_ssize_t piece, double* work, double* s
     cdef int g, k, number, part
     at.plan, at.table, at.theta, at.block = job.plan, job.table, job.theta, carve(job.plan, work)
     cdef double* x = at.block.end
-    cdef double* means = x + job.slopes * STRIDE
+    cdef double* means = x + job.lines * STRIDE
     for number in range(job.table.pieces[piece], job.table.pieces[piece + 1]):
         enter(&at, number)
         clear(total, at.width)
@@ -202,6 +203,11 @@ cdef void add_scores(const void* data, Py_ssize_t piece, double* work, double* s
                 regressors(job, &at, x)
             for k in range(job.slopes):
                 shift(&at, x + k * STRIDE, -1, means + k * WIDEST, x + k * STRIDE)
+            for k in range(job.lines - job.slopes):
+                memcpy(
+                    x + (job.slopes + k) * STRIDE, job.further + k * job.plan.length + at.start,
+                    at.block.rows * sizeof(double),
+                )
             add_block(job, &at, x, sums)
 
 
@@ -209,34 +215,41 @@ def projected_scores(
     Indices indices not None, Layout layout not None, const double[:, ::1] loadings,
     const double[::1] scores, const double[::1] curvatures, int threads,
     const int[::1] codes=None, int first=0, int end=0, bint nested=False,
+    const double[:, ::1] further=None,
 ):
     """The sums of v x~ in the clusters from `first` up to `end`; or with no `codes`, the sum of
     its outer products over the frequency weights. x~ is x less its projection on all the effects.
 
-    `nested` promises that no cluster has rows in two groups.
+    `nested` promises that no cluster has rows in two groups. x~ is followed by any `further`
+    variables, which are given by position.
     """
     cdef const Plan* plan = &indices.plan
     cdef int slopes = loadings.shape[1]
+    cdef int lines = slopes + (0 if further is None else further.shape[0])
+    if lines > slopes and further.shape[1] != plan.length:
+        raise ValueError("the arrays and the layout do not match")
     if not plan.length == len(layout.order) == len(scores) == len(curvatures):
         raise ValueError("the arrays and the layout do not match")
     cdef const double[::1] theta = np.zeros(plan.size)
-    cdef const int[::1] slots = np.arange(slopes, dtype=np.int32)
-    result = np.zeros((slopes if codes is None else end - first, slopes))
+    cdef const int[::1] slots = np.arange(lines, dtype=np.int32)
+    result = np.zeros((lines if codes is None else end - first, lines))
     if not result.size:
         return result
     cdef double[:, ::1] written = result
     nested = nested and codes is not None
     cdef Scores job = Scores(
-        plan, &layout.table, &theta[0], slopes, &loadings[0, 0], &scores[0], &curvatures[0],
-        &slots[0], NULL, first, end, NULL,
+        plan, &layout.table, &theta[0], slopes, lines, NULL, &loadings[0, 0], &scores[0],
+        &curvatures[0], &slots[0], NULL, first, end, NULL,
     )
+    if lines > slopes:
+        job.further = &further[0, 0]
     if codes is not None:
         job.codes = &codes[0]
     if nested:
         job.result = &written[0, 0]
-    cdef Py_ssize_t work = block_size(plan) + padded(slopes) * (STRIDE + WIDEST)
+    cdef Py_ssize_t work = block_size(plan) + padded(lines) * (STRIDE + WIDEST)
     cdef Py_ssize_t sums = 0 if nested else result.size
-    total = run(add_scores, &job, layout.schedule(1, 4 + 2.0 * slopes, work, sums), threads)
+    total = run(add_scores, &job, layout.schedule(1, 4 + 2.0 * lines, work, sums), threads)
     if nested:
         return result
     total = total.reshape(result.shape)

@@ -40,6 +40,7 @@ from ogive.errors import SpecificationError
 INFINITE_EFFECT = 1e6
 # Each mean has a number for each row.
 MOST_CELLS = 1 << 28
+MEANS_AT_ONCE = 4  # share a pass over the regressors
 
 # From the means of the quantities, each with its gradient, and the parameters: a table's rows.
 Combine = Callable[[Floats, Floats], Floats]
@@ -170,11 +171,13 @@ class MeanInfluence:
         for k, (shares, values, slopes, _) in enumerate(means.each(sizes)):
             slopes = (shares * slopes).take(means.order)
             self.fitted[k] = means.projection.fitted(slopes, solutions[:, k])
-            weighted = part.by_row(self.curvatures * self.fitted[k], 0.0)
-            self.through_effects[k] = transposed_times(part.rows.designs[0], weighted)
             if centres is not None:
                 np.subtract(values, centres[k], out=self.departures[k])
                 self.departures[k] *= shares
+        for at in range(0, count, MEANS_AT_ONCE):
+            span = slice(at, at + MEANS_AT_ONCE)
+            weighted = [part.by_row(self.curvatures * each, 0.0) for each in self.fitted[span]]
+            self.through_effects[span] = transposed_times(part.rows.designs[0], weighted)
 
 
 def _through_effects(influence: MeanInfluence) -> Floats:

@@ -24,4 +24,5 @@ def projected_scores(
     first: int = 0,
     end: int = 0,
     nested: bool = False,
+    further: Floats | None = None,
 ) -> Floats: ...

@@ -21,11 +21,12 @@ def times(design: Design, coefficients: Floats, basis: Basis | None = None) -> F
     return np.array(kernel.index_values(coefficients)[0])
 
 
-def transposed_times(design: Design, values: Floats) -> Floats:
-    """X' v."""
-    index, size = Index(design, Basis.raw(design)), len(design.names)
-    kernel = given_kernel([index], (0.0, values), Rows((design,), ()), size)
-    return kernel.evaluate(np.zeros(size), 1, 1)[1]
+def transposed_times(design: Design, vectors: Sequence[Floats]) -> Floats:
+    """X' v for each v, a row each, from one reading of X."""
+    size, basis = len(design.names), Basis.raw(design)
+    indices = [Index(design, basis, k * size) for k in range(len(vectors))]
+    kernel = given_kernel(indices, (0.0, *vectors), Rows((design,), ()), size * len(vectors))
+    return kernel.evaluate(np.zeros(size * len(vectors)), 1, 1)[1].reshape(len(vectors), size)
 
 
 def by_dimension(

@@ -81,14 +81,7 @@ class _Joint(Kernel):
         if (panel := self.rows.panel) is not None:
             scores = self.cluster_scores(theta, panel.codes, 0, panel.count)
             return 0.0, scores.sum(axis=0), scores.T @ scores
-        influence, part, slopes = self.influence, self.kernel.part, theta[: self.size]
-        squares = np.square(influence.scores)
-        if (fweights := part.weighed.fweights) is not None:
-            squares /= fweights.take(part.order)
-        weighted = influence.fitted * squares
-        cross = np.array([self.kernel.projected_sum(slopes, each) for each in weighted])
-        own = self.kernel.outer(slopes, 2)[2]
-        return 0.0, theta * 0, np.block([[own, cross.T], [cross, weighted @ influence.fitted.T]])
+        return 0.0, theta * 0, self.kernel.outer_with(theta[: self.size], self.influence.fitted)
 
     def evaluate(self, theta: Floats, order: int, subsample_stride: int) -> Sums:
         raise TypeError("Only the scores of these sums are defined.")

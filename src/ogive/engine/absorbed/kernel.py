@@ -354,15 +354,16 @@ class ProjectedKernel(Kernel):
             self._last = theta.copy(), *self.part.scores(self.effects.coefficients(theta))
         return self._last[1:]
 
-    def _sums(self, theta: Floats, scores: Floats | None, *clusters: Any) -> Floats:
+    def _sums(self, theta: Floats, *clusters: Any, further: Floats | None = None) -> Floats:
         part, loadings = self.part, np.ascontiguousarray(self.effects.loadings)
-        own, curvatures = self._vectors(theta)
-        vectors, threads = (own if scores is None else scores, curvatures), thread_count()
-        return projected_scores(part.indices, part.layout, loadings, *vectors, threads, *clusters)
+        vectors, threads = self._vectors(theta), thread_count()
+        return projected_scores(
+            part.indices, part.layout, loadings, *vectors, threads, *clusters, further=further
+        )
 
-    def projected_sum(self, theta: Floats, values: Floats) -> Floats:
-        """The sum of x~ times a value for each position."""
-        return np.array(self._sums(theta, values, np.zeros(self.rows.length, np.int32), 0, 1)[0])
+    def outer_with(self, theta: Floats, further: Floats) -> Floats:
+        """The rows' outer products of v (x~, p), where `further` has a row for each p."""
+        return self._sums(theta, further=further)
 
     def evaluate(self, theta: Floats, order: int, subsample_stride: int) -> Sums:
         raise TypeError("The effects are maximised over all parts at once, by the objective.")
@@ -370,9 +371,9 @@ class ProjectedKernel(Kernel):
     def outer(self, theta: Floats, power: int) -> Sums:
         """The sampling weights are always squared. A group's frequency repeats it."""
         if self.rows.panel is None:
-            return 0.0, np.zeros(len(theta)), self._sums(theta, None)
+            return 0.0, np.zeros(len(theta)), self._sums(theta)
         groups = self.part.groups
-        scores = self._sums(theta, None, groups.codes, 0, groups.count, True)
+        scores = self._sums(theta, groups.codes, 0, groups.count, True)
         repeats = np.ones(groups.count)
         if (fweights := self.part.weighed.fweights) is not None:
             repeats = np.maximum(groups.value_in_each(fweights), 1)
@@ -380,7 +381,7 @@ class ProjectedKernel(Kernel):
 
     def cluster_scores(self, theta: Floats, codes: Column, start: int, stop: int) -> Floats:
         codes = np.ascontiguousarray(codes, np.int32)
-        return self._sums(theta, None, codes, start, stop, self.part.holds_clusters(codes))
+        return self._sums(theta, codes, start, stop, self.part.holds_clusters(codes))
 
     def scores(self, theta: Floats) -> Floats:
         """Only of the rows, or panels, that were kept."""
@@ -388,7 +389,7 @@ class ProjectedKernel(Kernel):
             return super().scores(theta)
         kept = kept_rows(self.rows)
         codes = kept.cumsum(dtype=np.int32) - np.int32(1)
-        return self._sums(theta, None, codes, 0, int(kept.sum()), True)
+        return self._sums(theta, codes, 0, int(kept.sum()), True)
 
     def derivatives(self, theta: Floats) -> Floats:
         scores, weights = self._vectors(theta)[0], self.part.weights
