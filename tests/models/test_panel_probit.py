@@ -118,6 +118,14 @@ def test_an_outcome_that_never_changes_puts_rho_at_its_boundary(corr):
     assert np.isnan(found.bse["rho"])
 
 
+def test_free_correlations_are_refused_for_an_outcome_that_never_changes():
+    data = simulate(range(5), lambda lag: 0.4, panels=200)
+    data["y"] = data.groupby("id")["y"].transform("first")
+    with pytest.raises(og.ConvergenceError, match="y never changes within a panel") as caught:
+        fit(data)
+    assert_allclose(caught.value.result.params["x"], og.probit("y ~ x", data).params["x"])
+
+
 @pytest.mark.parametrize(("panels", "spans"), [(3000, [0, 1, 2, 3]), (150, [0, 0, 1, 1])])
 def test_gmm_minimises_the_stacked_criterion(panels, spans):
     data = simulate(range(4), lambda lag: 0.7**lag, panels)

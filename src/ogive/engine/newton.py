@@ -78,16 +78,19 @@ def newton(
     enough: float = 0.0,
     iterations: int = MAX_ITERATIONS,
     patient: bool = False,
+    nearby: Floats | None = None,
 ) -> Point:
     """Iterate theta += inv(-H) g to a maximum, on one block of rows in `subsample_stride`.
 
     It is reached when the scaled step is below `tolerance`, or the decrement below `enough`.
-    Unless `patient`, give up once the likelihood is flat and the estimates still move.
+    Unless `patient`, give up once the likelihood is flat and the estimates still move. Where
+    Hessians are costly, BFGS goes first, and starts from the one `nearby` if that is given.
     """
     held = objective.fixed if held is None else held | objective.fixed
     tolerance = max(tolerance or 0, objective.likelihood.tolerance)
-    if not objective.likelihood.has_hessian:
-        theta = quasi_newton(objective, theta, held)[0]
+    order = 2 if objective.likelihood.has_hessian else 1
+    if order == 1:
+        theta = quasi_newton(objective, theta, held, nearby)[0]
     sums: Sums | None = objective.evaluate(theta, 2, subsample_stride)
     flat, converged = 0, False
     is_exact = subsample_stride == 1 and not enough and tolerance <= Likelihood.tolerance
@@ -113,9 +116,11 @@ def newton(
             if shortest < relative_length(step, objective.scale, theta, 0.01) < longest:
                 moved = advance(theta, step, objective.limit)
                 step = step + step_with(objective, moved, hessian, stopped)
-        theta, sums = _line_search(objective, theta, loglik, score, step, 2, subsample_stride)
+        theta, sums = _line_search(objective, theta, loglik, score, step, order, subsample_stride)
         if sums is None:
             break
+        if order == 1:
+            sums = objective.evaluate(theta, 2, subsample_stride)
     return Point(theta, loglik, score, hessian, stopped, step, converged, iteration)
 
 
@@ -162,10 +167,13 @@ def _line_search(
     return theta, None
 
 
-def quasi_newton(objective: Objective, theta: Floats, held: Mask) -> tuple[Floats, float]:
-    """BFGS from the scores' outer product, until one Newton step can finish."""
+def quasi_newton(
+    objective: Objective, theta: Floats, held: Mask, nearby: Floats | None = None
+) -> tuple[Floats, float]:
+    """BFGS from a Hessian, or else the scores' outer product, until one Newton step can finish."""
     loglik, score, outer = objective.outer(theta, 1)
-    curvature = -outer
+    is_concave = nearby is not None and newton_step(score, nearby, held)[1]
+    curvature = np.array(nearby) if is_concave else -outer
     for _ in range(5 * MAX_ITERATIONS):
         step = newton_step(score, curvature, _at_limit(objective, theta, score, held))[0]
         if not float(score @ step) > QUASI_NEWTON_DECREMENT * objective.mean_weight:

@@ -1,5 +1,6 @@
 """The profile likelihood of one parameter: traced for a plot, or scanned for every maximum."""
 
+import bisect
 import itertools
 import math
 from dataclasses import dataclass
@@ -131,6 +132,8 @@ def scan(objective: Objective, slot: int, stretches: list[Stretch], final: bool)
                     here + direction not in stretch or depth > hopeless
                 ) and direction * knot.slope <= 0:
                     break
+                if direction * GRID[here] * width >= objective.limit[slot]:
+                    break
                 value = GRID[here + direction] * width
                 theta = _predict(knot, slot, value, knots.get(here - direction), is_bounded)
                 enough = rough + 2 * _slope_tolerance(objective, knot.slope)
@@ -197,7 +200,8 @@ def peaks(objective: Objective, slot: int, knots: Knots, depth: float) -> list[F
     floor = max((height for height, _, _ in found), default=0) - depth
     starts = [theta for height, rise, theta in found if height + rise > floor]
     best = max((knot.loglik for knot in knots.values()), default=0)
-    for end, direction in ((0, -1), (len(GRID) - 1, 1)):
+    last = min(len(GRID) - 1, bisect.bisect_left(GRID, objective.limit[slot]))
+    for end, direction in ((len(GRID) - 1 - last, -1), (last, 1)):
         if knot := knots.get(end):
             # An end matters if it is the highest knot, or rises so as perhaps to become it.
             outward = direction * knot.slope

@@ -76,7 +76,9 @@ def maximize_simulated(
                 solution, limited, theta, draws = rough, rough.objective, rough.point.theta, more
             elif draws < more:
                 draws = more
-                solution = _maximize(limited, theta, flat, draws, with_draws)
+                solution = _maximize(
+                    limited, theta, flat, draws, with_draws, solution.point.hessian
+                )
                 continue
         finer = with_draws(objective, theta, CHECK_FACTOR * draws, 1)
         error, loglik_error = _errors(solution, finer)
@@ -86,7 +88,7 @@ def maximize_simulated(
             break
         # The error falls about as 1 / draws.
         draws = min(most, draws << math.ceil(math.log2(min(1.2 * excess, 16))))
-        solution = _maximize(limited, theta, flat, draws, with_draws)
+        solution = _maximize(limited, theta, flat, draws, with_draws, solution.point.hessian)
     solution.details.update(draws=draws, simulation_error=error)
     solution.notes.append(
         f"Simulated by GHK with {draws:,} draws. The simulation error is at most about {error:.1%} "
@@ -101,10 +103,16 @@ def maximize_simulated(
 
 
 def _maximize(
-    objective: Objective, theta: Floats, held: Mask, draws: int, with_draws: WithDraws
+    objective: Objective,
+    theta: Floats,
+    held: Mask,
+    draws: int,
+    with_draws: WithDraws,
+    nearby: Floats | None = None,
 ) -> Solution:
     simulated = with_draws(objective, theta, draws, 0)
-    return Solution(simulated, newton(simulated, theta, held, iterations=MOST_HESSIANS))
+    point = newton(simulated, theta, held, iterations=MOST_HESSIANS, nearby=nearby)
+    return Solution(simulated, point)
 
 
 def _hold_flat(

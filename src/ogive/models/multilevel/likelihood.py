@@ -19,6 +19,7 @@ from ogive.engine.model import Model
 from ogive.engine.newton import Point, newton, newton_step
 from ogive.engine.objective import Objective
 from ogive.engine.quadrature import Loadings, MultilevelKernel, nested
+from ogive.engine.search import ROUGH_TOLERANCE
 from ogive.models.multilevel import identification
 from ogive.models.multilevel.accuracy import SETTLED, runaway_effects, settle
 from ogive.models.multilevel.structure import add_effects, largest_deviation
@@ -160,7 +161,10 @@ class RandomEffects(Estimator):
         return self.pooled.scanned(objective)
 
     def stand_in(self, objective: Objective) -> Objective:
-        return self._raised_by(objective.on(nested), 0)
+        """Its maxima are only starts, and its rules are too coarse for Newton's method to end."""
+        coarse = self._raised_by(objective.on(nested), 0)
+        coarse.likelihood.tolerance = ROUGH_TOLERANCE
+        return coarse
 
     def nearest_maximum(self, objective: Objective, start: Floats | None) -> Solution:
         ordered = objective.on(nested)

@@ -28,6 +28,7 @@ from ogive.engine.kernel import Basis, Family, Index, Kernel
 from ogive.engine.likelihood import linear_index
 from ogive.engine.maximize import Solution
 from ogive.engine.model import Model
+from ogive.engine.newton import newton
 from ogive.engine.objective import Objective
 from ogive.engine.parameters import LARGEST_CORRELATION, Atanh
 from ogive.engine.simulation import SMOOTH_LIMIT
@@ -39,6 +40,7 @@ from ogive.models.system.correlated import (
     GRID,
     MAX_DIMENSIONS,
     Correlated,
+    Separate,
     peak_correlations,
     probit_indices,
     scan_pairs,
@@ -116,12 +118,25 @@ class PanelProbit(Correlated):
     def solve(self, objective: Objective, start: Floats | None) -> Solution:
         longest = max(objective.shards.gather(_longest))
         if self.simulation is None or longest > self.most_exact:
+            is_free = self.structure.kind == "unstructured" and objective.constraints is None
+            if is_free and self.simulation and not any(objective.shards.gather(_changes)):
+                return self._without_maximum(objective)
             if self.structure.kind == "exchangeable" and longest > 2:
                 return self._above_floor(objective, start, longest)
             return super().solve(objective, start)
         exact = self.simulating(None)
         exact.tolerance = Correlated.tolerance
         return exact.solve(objective.using(exact), start)
+
+    def _without_maximum(self, objective: Objective) -> Solution:
+        """Every correlation runs to 1, and a simulation would creep there for minutes."""
+        theta, pooled = separate_probits(objective), objective.using(Separate(self, 0))
+        point = newton(pooled, theta, np.arange(len(theta)) >= self.mean.span.stop)
+        cause = (
+            f"{self.outcome} never changes within a panel, so every correlation runs to 1. Fit "
+            "one row a panel with probit."
+        )
+        return Solution(pooled, replace(point, converged=False), cause=cause)
 
     def _above_floor(self, objective: Objective, start: Floats | None, longest: int) -> Solution:
         """Equal correlations turn singular at -1 / (longest - 1), which limits a negative rho."""
@@ -178,6 +193,11 @@ class PanelProbit(Correlated):
 def _longest(rows: Rows) -> int:
     assert rows.panel is not None
     return int(np.bincount(rows.panel.codes).max(initial=0))
+
+
+def _changes(rows: Rows) -> bool:
+    assert rows.panel is not None
+    return rows.panel.varies_within(rows.outcomes[0])
 
 
 def _usual_lag(rows: Rows) -> float:
