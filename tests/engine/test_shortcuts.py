@@ -84,6 +84,16 @@ def test_unsampled_outliers_that_make_columns_collinear(monkeypatch):
     with_and_without(monkeypatch, arrays.lpm(data["y"], data["z"]))
 
 
+@pytest.mark.parametrize("departure", [1e-7, 1])
+def test_a_relation_that_only_unsampled_rows_break(monkeypatch, departure):
+    data = simulate(ROWS)
+    x = np.random.default_rng(0).normal(size=(ROWS, 4))
+    x[:, 0], x[:, 3] = 1, x[:, 1] + x[:, 2]
+    x[UNSAMPLED, 3] += departure
+    quick, _ = with_and_without(monkeypatch, arrays.probit(data["latent"] > 0, x))
+    assert len(quick.names) == 4
+
+
 def test_columns_that_make_a_constant_only_in_the_sample(monkeypatch):
     data = simulate(ROWS)
     x = np.column_stack([data["third"], 1 - data["third"]])

@@ -1,12 +1,14 @@
 """Centres each design, finds its collinear columns, and orthogonalises it if need be.
 
 One pass over a sample of the rows clears most designs. A design that looks ill-conditioned there
-is factored by QR on all rows, which can tell a cubic in calendar year from a redundant column.
+is factored by QR on all rows, which can tell a cubic in calendar year from a redundant column,
+unless all that is wrong is that some columns repeat others exactly.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -125,11 +127,13 @@ def condition(
     for position in request.left_out:
         basis.kept[position], regression = False, None
     if regression is None:
-        gram, basis = _resolve(shards, request, design, basis)
+        if exact := _without_repeats(shards, request, design, basis, gram, subsample_stride):
+            gram, basis, relations = exact
+        else:
+            gram, basis = _resolve(shards, request, design, basis)
+            moments = partial(total, shards, _moments, request)
+            relations = find_relations(shards, request.design, design, basis, moments)
         regression = _regress(gram, basis)
-        relations = find_relations(
-            shards, request.design, design, basis, lambda x: total(shards, _moments, request, x, 1)
-        )
     regression.offset = shards.gather(_typical_offset, request)[0]
     if request.has_constant and not request.absorbs_centres:
         basis = Basis([0.0] * len(basis.centres), basis.kept)
@@ -212,7 +216,7 @@ def _typical_offset(rows: Rows, request: Constants) -> float:
     return float(typical_values([design.offset], design.observed, design.length)[0])
 
 
-def _moments(rows: Rows, request: Constants, basis: Basis, subsample_stride: int) -> Floats:
+def _moments(rows: Rows, request: Constants, basis: Basis, subsample_stride: int = 1) -> Floats:
     return gram_of(_extended(rows, request), basis, rows, subsample_stride)
 
 
@@ -253,6 +257,37 @@ def _summarise(gram: Floats, basis: Basis, coefficients: Floats) -> Regression:
         max(square - mean * mean, 0.0),
         max(square - explained, 1e-14 * square),
     )
+
+
+def _without_repeats(
+    shards: Shards[Rows],
+    request: Constants,
+    design: Design,
+    basis: Basis,
+    gram: Floats,
+    subsample_stride: int,
+) -> tuple[Floats, Basis, Relations] | None:
+    """Leave out the columns that are redundant in `gram`, which may be a sample's.
+
+    None unless the others are clear, and every row keeps the relations to within what the QR would
+    count as its own rounding.
+    """
+    kept = np.array(basis.kept)
+    if not (np.isfinite(gram).all() and gram[0, 0] > 0):
+        return None
+    kept[_redundant(gram[:-1, :-1], kept[:-1])] = False
+    used = np.r_[0, 1 + np.flatnonzero(kept[1:])]
+    block, centres = gram[np.ix_(used, used)], np.take(basis.centres, used).tolist()
+    regression = _regress_if_clear(block, Basis(centres, kept[used].tolist()))
+    if regression is None or (subsample_stride > 1 and _has_identity(block, request, regression)):
+        return None
+    basis = Basis(basis.centres, kept.tolist())
+    relations = find_relations(shards, request.design, design, basis, lambda _: gram)
+    length = total(shards, attrgetter("length"))
+    if relations is None or not relations.noise <= QR_NOISE * length**0.5:
+        return None
+    kept[0] = True
+    return gram * np.outer(kept, kept), basis, relations
 
 
 def _resolve(

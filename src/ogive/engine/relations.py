@@ -27,6 +27,11 @@ class Relations:
     sizes: Floats  # the root mean square of each column of [1, X], or 1 for a column of zeros
     tolerance: float  # allows for the rounding that was seen in the data
 
+    @property
+    def noise(self) -> float:
+        """The largest departure among the fit's rows."""
+        return (self.tolerance - TOLERANCE) / 4
+
     def broken_by(self, vectors: Floats, least: Floats | float = 0.0) -> Mask:
         """For each row of [1, X], or combination of rows, the relations that it breaks.
 
@@ -55,7 +60,7 @@ class Relations:
         weights = self.null @ np.random.default_rng(0).uniform(1, 2, len(self.omitted))
         index = Index(design, Basis.raw(design))
         kernel = given_kernel([index], (), Rows((design,), ()), len(weights))
-        return np.array(kernel.index_values(weights)[0])
+        return np.asarray(kernel.index_values(weights)[0])
 
 
 def with_constant(design: Design) -> Design:
@@ -83,9 +88,10 @@ def find_relations(
     plain = [*(position for position, _ in with_constant(design).plain()), size]
     mixed = [position for position in plain if basis.kept[position]]
     mix = np.eye(size + 1)
-    mix[np.ix_(mixed, mixed)] = basis.mix
+    if basis.mix is not None:
+        mix[np.ix_(mixed, mixed)] = basis.mix
     gram = moments(Basis(basis.centres, [True] * (size + 1), mix[np.ix_(plain, plain)]))[:-1, :-1]
-    gram /= gram[0, 0]
+    gram = gram / gram[0, 0]
     null = np.zeros((size, len(omitted)))
     null[omitted, range(len(omitted))] = 1
     null[kept] = -np.linalg.solve(gram[np.ix_(kept, kept)], gram[np.ix_(kept, omitted)])
@@ -100,7 +106,8 @@ def find_relations(
     units = np.abs(null[1:] * spreads[1:, None]).max(axis=0)
     null /= np.where(units > 0, units, 1)
     found = Relations(null, omitted, np.where(sizes > 0, sizes, 1), TOLERANCE)
-    return replace(found, tolerance=TOLERANCE + 4 * max(shards.gather(_noise, number, found)))
+    noise = float(np.max(shards.gather(_noise, number, found)))
+    return replace(found, tolerance=TOLERANCE + 4 * noise)
 
 
 def _noise(rows: Rows, number: int, relations: Relations) -> float:
@@ -108,4 +115,5 @@ def _noise(rows: Rows, number: int, relations: Relations) -> float:
     used = True if design.observed is None else design.observed
     if (weights := rows.all_weights()) is not None:
         used = used & (weights > 0)
-    return float(np.abs(relations.departures(design)).max(initial=0, where=used))
+    departures = relations.departures(design)
+    return float(np.abs(departures, out=departures).max(initial=0, where=used))
