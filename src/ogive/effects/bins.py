@@ -15,7 +15,7 @@ from numpy.polynomial.chebyshev import chebpts2
 from ogive._ext.drivers.bins import POWERS, moments
 from ogive.config import thread_count
 from ogive.effects import compiler
-from ogive.effects.graph import Expr, gradient, in_order, leaves
+from ogive.effects.graph import Expr, gradient, in_order
 from ogive.engine.dataset import Rows
 from ogive.engine.design import Design, Floats
 from ogive.engine.kernel import Basis, Index, Vector, bind_indices
@@ -65,10 +65,15 @@ def sums(quantities: Sequence[Expr], source: compiler.Source, params: Floats) ->
 @functools.lru_cache(maxsize=64)
 def _by_index(quantities: tuple[Expr, ...]) -> dict[Expr, list[int]]:
     """The numbers of the quantities that read only one index, where there is enough to save."""
+    # One walk serves all the quantities. Two leaves are enough to rule one out.
+    read: dict[Expr, tuple[Expr, ...]] = {}
+    for node in in_order(quantities):
+        own = [node] if node.op in ("index", "data") else [x for a in node.args for x in read[a]]
+        read[node] = (*dict.fromkeys(own),)[:2]
     found: dict[Expr, list[int]] = {}
     for number, expr in enumerate(quantities):
-        if [leaf.op for leaf in leaves(expr)] == ["index"]:
-            found.setdefault(leaves(expr)[0], []).append(number)
+        if [leaf.op for leaf in read[expr]] == ["index"]:
+            found.setdefault(read[expr][0], []).append(number)
 
     def is_worthwhile(numbers: list[int]) -> bool:
         operations = [x.op for x in in_order(quantities[k] for k in numbers) if not x.uniform]

@@ -269,14 +269,17 @@ def _partials(expr: Expr) -> Iterable[tuple[Expr, Expr]]:
 def in_order(roots: Iterable[Expr], seen: set[Expr] | None = None) -> Iterator[Expr]:
     """Every node not yet `seen`, each after its arguments."""
     seen = set() if seen is None else seen
-    stack = [(root, False) for root in roots][::-1]
+    # Each entry is a node, and its arguments that are yet to be visited.
+    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(roots))]
     while stack:
-        expr, is_ready = stack.pop()
-        if is_ready:
-            yield expr
-        elif expr not in seen:
-            seen.add(expr)
-            stack += [(expr, True), *((arg, False) for arg in reversed(expr.args))]
+        for expr in stack[-1][1]:
+            if expr not in seen:
+                seen.add(expr)
+                stack.append((expr, iter(expr.args)))
+                break
+        else:
+            if (finished := stack.pop()[0]) is not None:
+                yield finished
 
 
 @functools.lru_cache(maxsize=4096)

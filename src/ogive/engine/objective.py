@@ -153,6 +153,12 @@ class Objective:
         other._adopt(conditioned)
         return other
 
+    def conditioned_like(self, model: "Objective") -> "Objective":
+        """With no constraints, and with the columns read as they are in a model of the same."""
+        other = self.unconstrained()
+        other._adopt(model.conditioned)
+        return other
+
     def constants_only(self) -> "Objective":
         """The same likelihood with no regressors but constants, and no constraints."""
         other = self.unconstrained()

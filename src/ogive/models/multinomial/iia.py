@@ -36,15 +36,15 @@ def iia_test(estimate: Estimate, level: str) -> Test:
     kept = ~np.tile(whole.omitted[:width], len(others) - 1)
     if objective.omitted[kept].any():
         raise SpecificationError("Without that level, some regressor is constant or collinear.")
+    # Then the two fits' scores are multiples of the same columns, which halves their products.
+    objective = objective.conditioned_like(whole)
     # Each level's coefficients less the new base's. The old base has none.
     by_level = np.eye(len(full.levels))[others, 1:]
     shared = np.kron(by_level[1:] - by_level[0], np.eye(width)) @ whole.jacobian
     with further_fit("a fit without that level"):
         refit = solved(objective, objective.theta(shared @ solution.point.theta))
     thetas = solution.point.theta, refit.point.theta
-    kernels = whole.shards.map(
-        _stacked_scores, (full, fewer), (whole.bases, objective.bases), thetas, omitted
-    )
+    kernels = whole.shards.map(_stacked_scores, (full, fewer), whole.bases, thetas, omitted)
     variance = middle(kernels, np.hstack(thetas), record.sampling, whole.nobs).matrix
     difference = objective.jacobian @ thetas[1] - shared @ thetas[0]
     jacobian = np.hstack([-shared @ full.bread(solution), objective.jacobian @ fewer.bread(refit)])
@@ -69,16 +69,15 @@ def _without(rows: Rows, omitted: int) -> Rows:
 def _stacked_scores(
     rows: Rows,
     likelihoods: Sequence[Multinomial],
-    bases: Sequence[Sequence[Basis]],
+    bases: Sequence[Basis],
     thetas: Sequence[Floats],
     omitted: int,
 ) -> Kernel:
     full, fewer = likelihoods
-    first = full.kernel(rows, bases[0]).derivatives(thetas[0])
-    second = fewer.kernel(_without(rows, omitted), bases[1]).derivatives(thetas[1])
+    first = full.kernel(rows, bases).derivatives(thetas[0])
+    second = fewer.kernel(_without(rows, omitted), bases).derivatives(thetas[1])
     second *= rows.outcomes[0] != omitted
-    # The drivers read a design once for each object, so a second basis needs a second object.
-    design, start = replace(rows.designs[0]), len(thetas[0])
-    later = [Index(design, bases[1][0], start + e.span.start) for e in fewer.parameters.equations]
-    indices = [*full.indices(rows, bases[0]), *later]
+    design, start = rows.designs[0], len(thetas[0])
+    later = [Index(design, bases[0], start + e.span.start) for e in fewer.parameters.equations]
+    indices = [*full.indices(rows, bases), *later]
     return given_kernel(indices, [0.0, *first, *second], rows, start + len(thetas[1]))
