@@ -143,15 +143,21 @@ cdef class MultilevelDriver:
         spans = split_into_spans(level.rows, self.groups[0])
         self.job.spans = <const cnp.npy_intp*>self.kept(spans, cnp.NPY_INTP)
         self.span_count = len(spans) - 1
-        cdef Py_ssize_t span, low, high, longest = 0
+        cdef Py_ssize_t span, group, low, high, longest = 0
         for span in range(self.span_count):
             low, high = self.job.spans[span], self.job.spans[span + 1]
-            longest = max(longest, level.rows[high] - level.rows[low])
             for number in range(self.job.depth):
                 level[number].most_groups = max(level[number].most_groups, high - low)
                 if level[number].children:
                     low, high = level[number].children[low], level[number].children[high]
-        self.job.stored_calls = MOST_STORED // output_size(self.job.response.indices, 2)
+        level += self.job.depth - 1
+        for group in range(self.groups[self.job.depth - 1]):
+            longest = max(longest, level.rows[group + 1] - level.rows[group])
+        # Every pass clears this room, so there is no more of it than a group can use.
+        self.job.stored_calls = min(
+            MOST_STORED // output_size(self.job.response.indices, 2),
+            longest * (rule_capacity(self.job.ladder, level.effects) // BLOCK + 1),
+        )
         return 0
 
     cdef object go(self, Job job, theta, Py_ssize_t subsample_stride, int threads):

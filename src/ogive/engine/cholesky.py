@@ -4,12 +4,15 @@ The likelihood is even in each column of the factor, so a variance of zero and a
 are ordinary points, where the last columns are zero.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from ogive.engine.design import Floats
 from ogive.engine.parameters import Transform
+
+_upper = functools.cache(np.triu_indices)
 
 
 class JointDeviation(Transform):
@@ -38,19 +41,19 @@ class Cholesky(Transform):
     def factor(self, working: Floats) -> Floats:
         """basis L."""
         transposed = np.zeros_like(self.basis)
-        transposed[np.triu_indices(len(transposed))] = working
+        transposed[_upper(len(transposed))] = working
         return self.basis @ transposed.T
 
     def natural(self, working: Floats) -> Floats:
         """An effect with no variance is given no correlations."""
         deviations, directions = self._polar(working)
-        correlations = (directions @ directions.T)[np.triu_indices(len(deviations), 1)]
+        correlations = (directions @ directions.T)[_upper(len(deviations), 1)]
         return np.append(deviations, np.clip(correlations, -1, 1))
 
     def working(self, natural: Floats) -> Floats:
         size = len(self.basis)
         deviations, upper = natural[:size], np.zeros((size, size))
-        upper[np.triu_indices(size, 1)] = natural[size:]
+        upper[_upper(size, 1)] = natural[size:]
         values, vectors = np.linalg.eigh(np.eye(size) + np.nan_to_num(upper + upper.T, nan=2))
         if not (values[0] > -1e-12 and (deviations >= 0).all()):
             return np.full(len(natural), np.nan)
@@ -58,7 +61,7 @@ class Cholesky(Transform):
         root = deviations[:, None] * vectors * np.sqrt(np.maximum(values, 0))
         transposed = np.linalg.qr(np.linalg.solve(self.basis, root).T).R
         transposed *= np.copysign(1, transposed.diagonal())[:, None]
-        return transposed[np.triu_indices(size)]
+        return transposed[_upper(size)]
 
     def jacobian(self, working: Floats) -> Floats:
         """With row j of basis L as sigma_j a_j, rho_jk is a_j . a_k."""
@@ -68,10 +71,10 @@ class Cholesky(Transform):
         turning = changes - lengthening[:, :, None] * directions
         turning /= np.where(deviations > 0, deviations, np.inf)[:, None]
         half = turning @ directions.T
-        j, k = np.triu_indices(size, 1)
+        j, k = _upper(size, 1)
         jacobian = np.hstack([lengthening, half[:, j, k] + half[:, k, j]]).T
         # A column of zeros is held. It maps to itself, so that the matrix has an inverse.
-        columns = np.triu_indices(size)[0]
+        columns = _upper(size)[0]
         (held,) = (np.bincount(columns, working != 0)[columns] == 0).nonzero()
         jacobian[held, held] = 1
         return jacobian

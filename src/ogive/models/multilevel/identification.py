@@ -61,6 +61,8 @@ def _varies(column: Column, nesting: Nesting, bounds: Ints) -> bool:
 
 
 def _joined(parts: Sequence[Census]) -> Census:
+    if len(parts) == 1:
+        return parts[0]
     groups, members, labels, outcomes, slopes, ranges, roots = zip(*parts, strict=True)
     return Census(
         sum(groups),
@@ -100,6 +102,8 @@ def refuse_unidentified_slopes(level: Level, found: Census) -> None:
                 f"{name} never varies within a group of {groups}, so it has no slope there to be "
                 "random. Take it out of random=."
             )
+    if len(names) < 2:
+        return
     triangle = np.linalg.qr(found.root).R
     left = np.zeros(triangle.shape[1])
     left[: len(triangle)] = np.abs(triangle.diagonal())

@@ -2,9 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -155,7 +155,11 @@ class RandomEffects(Estimator):
     def _raised_by(self, objective: Objective, raised: int) -> Objective:
         variant = copy.copy(self)
         variant.raised = raised
-        return objective.using(variant).within(CORRELATION_LIMIT)
+        other = objective.using(variant).within(CORRELATION_LIMIT)
+        if not raised and self.effects[1:]:
+            # From a convex start, Newton's method leaps to variances that need the most nodes.
+            other.max_step = np.where(self.is_effect, objective.scale / 2, objective.max_step)
+        return other
 
     def scanned(self, objective: Objective) -> list[int]:
         return self.pooled.scanned(objective)
@@ -176,14 +180,13 @@ class RandomEffects(Estimator):
         pooled = self.pooled.nearest_maximum(pooled_objective, None).point
         if objective.constraints is None and (cause := self._why_unbounded(census[-1])):
             return Solution(pooled_objective, replace(pooled, converged=False), cause=cause)
-        warm = start
+        warm, raised_by = start, cache(partial(self._raised_by, ordered))
         if start is None:
-            coarse = self._raised_by(ordered, 0)
-            start = self._concave_start(coarse, pooled.theta)
-            warm = warm_start(coarse, start)
+            start = self._concave_start(raised_by(0), pooled.theta)
+            warm = warm_start(raised_by(0), start)
         assert warm is not None
         groups = census[0].groups
-        point, raised = self._settled(ordered, groups, (warm, start))
+        point, raised = self._settled(raised_by, groups, (warm, start))
         if not point.converged and (cause := self._why_unsettled(objective, point)):
             return Solution(self._raised_by(objective, raised), point, cause=cause)
         point = self._with_zeros_held(objective, self._signed_like(point, self._diagonal()))
@@ -212,13 +215,13 @@ class RandomEffects(Estimator):
         return Solution(self._raised_by(objective, raised), point, notes=notes, details=details)
 
     def _settled(
-        self, ordered: Objective, groups: int, starts: tuple[Floats, Floats]
+        self, raised_by: Callable[[int], Objective], groups: int, starts: tuple[Floats, Floats]
     ) -> tuple[Point, int]:
         """Beside a small variance, Newton's method only creeps towards a singular covariance.
 
         So a fit that stalls starts again from there: freely, and then held.
         """
-        run = partial(settle, partial(self._raised_by, ordered), groups)
+        run, ordered = partial(settle, raised_by, groups), raised_by(0)
         last, raised = run(starts, patient=False)
         is_correlated = bool(self.parameters.with_role("effect_correlation"))
         if last.converged or not is_correlated or runaway_effects(ordered, last):
