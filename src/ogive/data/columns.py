@@ -90,12 +90,13 @@ class Columns(Mapping[str, Values]):
         column = self[name]
         if not isinstance(column, Labels):
             return pd.Series(column.astype(np.float64), name=name, copy=False)
-        held = pd.Categorical.from_codes(column.codes, column.levels, column.kind == "ordered")
         if column.kind in ("category", "ordered"):
+            held = pd.Categorical.from_codes(column.codes, column.levels, column.kind == "ordered")
             return pd.Series(held, name=name)
         # Comparing nullable or Arrow text would give booleans that arithmetic refuses.
         levels = column.levels.tolist() if column.kind == "text" else column.levels
-        return pd.Series(levels, name=name).reindex(column.codes).reset_index(drop=True)
+        values = pd.Series(levels).array.take(column.codes, allow_fill=True)
+        return pd.Series(values, name=name, copy=False)
 
     def missing(self, names: Iterable[str], *, or_infinite: bool = False) -> Mask | None:
         """The rows that lack any of these columns, or None if there are none."""

@@ -248,6 +248,8 @@ def _series(name: str, native: Any) -> Any:
 def _from_pandas(name: str, series: "pd.Series[Any]") -> Values:
     dtype = series.dtype
     if isinstance(dtype, pd.ArrowDtype):
+        if dtype.kind in "fiu":
+            return _chunked(series.array).to_numpy()
         return _from_narwhals(name, _series(name, _chunked(series)))
     if isinstance(dtype, pd.CategoricalDtype):
         return from_series(name, series, "ordered" if dtype.ordered else "category")

@@ -17,6 +17,8 @@ from ogive.engine.design import Floats
 from ogive.errors import DataError
 from ogive.parsing.dual import Dual
 
+SUMMED_ROWS = 1 << 15  # at a time, of a basis that is needed only for its means
+
 
 class NeedsRepeatedRows(Exception):
     """A function of the rows that has no weighted form here."""
@@ -28,16 +30,20 @@ class TransformCall(NamedTuple):
     kwargs: dict[str, Any]
 
     def arguments(self) -> dict[str, Any]:
-        bound = _signature(self.function).bind(*self.args, **self.kwargs)
-        bound.apply_defaults()
-        return bound.arguments
+        defaults = _defaults(self.function, len(self.args), *self.kwargs)
+        return defaults | dict(zip(defaults, self.args, strict=False)) | self.kwargs
 
     def at(self, x: Any, state: State) -> Any:
         """formulaic's own result, with another first argument."""
         return self.function(x, *self.args[1:], **self.kwargs, _state=state)
 
 
-_signature = functools.lru_cache(maxsize=32)(inspect.signature)
+@functools.lru_cache(maxsize=128)
+def _defaults(function: Callable[..., Any], positional: int, *keywords: str) -> dict[str, Any]:
+    """Every parameter in order, with None for those given. A call that cannot be bound raises."""
+    bound = inspect.signature(function).bind(*[None] * positional, **dict.fromkeys(keywords))
+    bound.apply_defaults()
+    return bound.arguments
 
 
 def _name(function: Any) -> str | None:
@@ -106,11 +112,18 @@ def _evaluated(call: TransformCall, state: State) -> Any:
 def quantiles(x: Floats, frequencies: Floats | None, shares: Any) -> Any:
     """NumPy's default quantiles of the repeated rows."""
     if frequencies is None:
-        return np.quantile(np.sort(x), shares, overwrite_input=True)  # sorting is vectorised
+        return _sorted_quantiles(np.sort(x), None, shares)  # sorting is vectorised
     order = np.argsort(x)
-    ends = frequencies[order].cumsum()
-    place = np.asarray(shares, np.float64) * (ends[-1] - 1)
-    low, high = (x[order[ends.searchsorted(f(place), "right")]] for f in (np.floor, np.ceil))
+    return _sorted_quantiles(x[order], frequencies[order].cumsum(), shares)
+
+
+def _sorted_quantiles(x: Floats, ends: Floats | None, shares: Any) -> Any:
+    """`ends` has the cumulative frequencies."""
+    place = np.asarray(shares, np.float64) * ((len(x) if ends is None else ends[-1]) - 1)
+    low, high = (
+        x[whole.astype(np.intp) if ends is None else ends.searchsorted(whole, "right")]
+        for whole in (np.floor(place), np.ceil(place))
+    )
     return low + (high - low) * (place - np.floor(place))
 
 
@@ -154,15 +167,18 @@ def _cubic_spline(state: State, x: Floats, frequencies: Floats | None, call: Tra
         distinct = np.unique(x)
         start = distinct.searchsorted(state["lower_bound"])
         distinct = distinct[start : distinct.searchsorted(state["upper_bound"], "right")]
-        percents = np.linspace(0, 100, len(state["knots"]))[1:-1]
-        state["knots"][1:-1] = np.percentile(distinct, percents, overwrite_input=True).tolist()
+        shares = np.linspace(0, 100, len(state["knots"]))[1:-1] / 100
+        state["knots"][1:-1] = _sorted_quantiles(distinct, None, shares).tolist()
     if isinstance(given["constraints"], str):
         rule = getattr(given["extrapolation"], "value", given["extrapolation"])
         options = {"extrapolation": "extend" if rule == "zero" else rule}
-        free = _evaluated(
-            TransformCall(call.function, (x,), options), state | {"constraints": None}
-        )
-        state["constraints"] = np.array([[_mean(column, frequencies) for column in free.values()]])
+        free, sums = state | {"constraints": None}, np.zeros(())
+        for start in range(0, len(x), SUMMED_ROWS):
+            rows = slice(start, start + SUMMED_ROWS)
+            columns = _evaluated(TransformCall(call.function, (x[rows],), options), free).values()
+            weights = 1 if frequencies is None else frequencies[rows]
+            sums = sums + [(column * weights).sum() for column in columns]
+        state["constraints"] = sums[None] / (len(x) if frequencies is None else frequencies.sum())
 
 
 def _polynomials(state: State, x: Floats, frequencies: Floats | None, call: TransformCall) -> None:
