@@ -114,3 +114,16 @@ def test_a_hypothesis_that_makes_the_estimates_cut_points_cross(data):
     d = data.assign(o=np.digitize(data.x + data.v, [-0.3, 0.3]))
     fit = og.ologit("o ~ x", d, varying="x", cluster="b")
     assert fit.test("[cut1]x = 0", "wild").pvalue < 0.01
+
+
+def test_a_conditional_logit_that_dropped_groups_is_tested_over_the_rest():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.normal(size=180), "group": np.arange(180) // 3})
+    data["y"] = data["x"] / 4 + random.logistic(size=180) > 0
+    varies = data.groupby("group")["y"].transform("nunique") == 2
+    assert not varies.all()
+    whole, kept = (
+        og.clogit("y ~ x", rows, group="group").test("x = 0", method="wild", reps=499)
+        for rows in (data, data[varies])
+    )
+    assert (whole.statistic, whole.pvalue) == pytest.approx((kept.statistic, kept.pvalue))

@@ -158,7 +158,8 @@ class Sample:
         if isinstance(column, Labels):
             levels = tuple(column.trimmed().levels.tolist())
             return Variable(name, "factor", levels, levels[0])
-        if any(not math.isnan(x) for x in {*column[:64].tolist()} - {0, 1}) or not (
+        # The first few rows settle most columns.
+        if any(x != 0 and x != 1 and not math.isnan(x) for x in column[:8].tolist()) or not (
             column.dtype == bool or ((column == 0) | (column == 1) | np.isnan(column)).all()
         ):
             return Variable(name, "continuous")

@@ -120,8 +120,9 @@ def averaged(
         for expr, _, _, level in (addend for row in members for addend in row.addends):
             if level is not None:
                 factors.setdefault(level[0], {})[exprs[quantities[expr]]] = level[1]
-        params = np.append(job.params, np.zeros(estimability.added))
-        job = replace(job, params=params, factors=tuple(factors.values()))
+        if factors or estimability.added:
+            params = np.append(job.params, np.zeros(estimability.added))
+            job = replace(job, params=params, factors=tuple(factors.values()))
         combine = partial(_combined, members, quantities)
         if absorbed := _absorbed_averages(model, job, exprs, settings):
             found, settings = absorbed.rows(combine), settings._replace(rows=absorbed.counted)
@@ -139,12 +140,12 @@ def averaged(
                 ]
                 place = places.setdefault((group, setting), len(places))
                 ranks += [place * len(rows) + number for number in numbers]
-    order = np.argsort(ranks)
-    results, label_rows = np.vstack(blocks)[order], [label_rows[k] for k in order.tolist()]
+    order = np.array(ranks).argsort()
+    results, label_rows = np.concatenate(blocks)[order], [label_rows[k] for k in order.tolist()]
     unidentified = estimability.unidentified(
         results[:, 1:], (*settings.choices, *model.outcome_names)
     )
-    estimability.warn(f"{unidentified.sum():,} of the {len(results):,} estimates")
+    estimability.warn(f"{np.count_nonzero(unidentified):,} of the {len(results):,} estimates")
     undefined = ~np.isfinite(results[:, 0])
     results[unidentified | undefined] = np.nan
     if undefined.any():
@@ -159,11 +160,11 @@ def averaged(
     if settings.at_means:
         where = f"at the means of {settings.rows}" if settings.rows else "at the means"
     labels = dict(zip(names, zip(*label_rows, strict=True), strict=True))
-    jacobian = results[:, 1 + np.flatnonzero(record.reported)]
+    jacobian = results[:, 1 + record.reported.nonzero()[0]]
     if absorbed:
         jacobian = np.hstack([jacobian, results[:, 1 + len(job.params) :]])
-    probabilities = np.array([row.is_probability for _, row in rows])[np.sort(ranks) % len(rows)]
-    bounded = probabilities if probabilities.any() else None
+    probabilities = [row.is_probability for _, row in rows]
+    bounded = np.array(probabilities)[np.sort(ranks) % len(rows)] if any(probabilities) else None
     table = Quantities(f"{title}, {where}", labels, results[:, 0], jacobian, bounded, axes)
     if absorbed:
         return table._replace(record=absorbed.record, is_unconditional=absorbed.is_unconditional)
@@ -211,11 +212,12 @@ def _combined(
         for expr, slot, sign, _ in row.addends or [Addend(ZERO)]
     ]
     numbers, sources, slots, signs = map(np.array, zip(*entries, strict=True))
-    addends = means[sources] * signs[:, None]
-    values, scaled = addends[:, 0].copy(), np.flatnonzero(slots >= 0)
-    addends[scaled] *= params[slots[scaled], None]
-    addends[scaled, 1 + slots[scaled]] += values[scaled]
-    return np.add.reduceat(addends, np.searchsorted(numbers, np.arange(len(rows))))
+    addends = means.take(sources, axis=0) * signs[:, None]
+    if len(scaled := (slots >= 0).nonzero()[0]):
+        slots, values = slots[scaled], addends[scaled, 0]
+        addends[scaled] *= params[slots, None]
+        addends[scaled, 1 + slots] += values
+    return np.add.reduceat(addends, numbers.searchsorted(np.arange(len(rows))))
 
 
 def _scenarios(settings: Settings) -> list[list[Any]]:

@@ -157,7 +157,9 @@ def _gathered(objective: Objective, theta: Floats, projection: Floats) -> Contri
 
 def _contributions(kernel: Kernel, values: Floats, projection: Floats) -> Contributions:
     rows, ways = kernel.rows, range(len(kernel.rows.clusters))
-    if not rows.clusters and rows.unit_frequencies() is not None:
+    # Frequencies of 0 and 1 only mark the groups that were dropped.
+    frequencies = None if rows.clusters else rows.unit_frequencies()
+    if frequencies is not None and frequencies.max(initial=0) > 1:
         raise SpecificationError("With fweights, the wild bootstrap needs the clusters: cluster=.")
     cells, batch = rows.cells(ways).trimmed()[0], BATCH_SIZE // len(values)
     found = [
