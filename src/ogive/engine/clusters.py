@@ -145,15 +145,16 @@ def _products(
 def _batch_count(kernel: Kernel, codes: Codes, count: int, size: int) -> int:
     """A batch stays a small part of the regressors' own size. Each takes a pass over its rows."""
     rows, numbers = kernel.rows, count * (size + 3)  # the drivers keep three spare slots
+    least = max(SMALL_BATCH, 2 * size**2)  # each batch also adds up a whole matrix
     if not isinstance(kernel, RowKernel):  # it reads the rows that lie among them too
         most = max(4 * SMALL_BATCH, rows.length * min(size, 32) // 6)
-    elif numbers > SMALL_BATCH and (codes[1:] >= codes[:-1]).all():
-        most = max(SMALL_BATCH, rows.length // 2)
+    elif numbers <= least or (codes[1:] >= codes[:-1]).all():
+        most = max(least, rows.length // 2)
     else:
         # The bytes a row that are left of a sixth of the regressors, after other groupings' codes.
         room = max(8 * min(size, 32) // 6 - 4 * len(rows.clusters[1:]), 4)
-        most = max(SMALL_BATCH, 2 * size**2, rows.length * room // 8)
-        most = most if numbers <= most else max(SMALL_BATCH, 2 * size**2, most // 2)
+        most = rows.length * room // 8
+        most = max(least, most - rows.length * (numbers > most))  # batches list their rows
     return math.ceil(numbers / min(most, BATCH_SIZE))
 
 

@@ -97,10 +97,12 @@ def sandwiched(jacobian: Floats, matrix: Floats) -> Floats:
 
 def _compact(jacobian: Floats) -> Any:
     """Sparse if that pays: a wide factor's parameters each depend on few entries of theta."""
-    if jacobian.shape[-1] >= WIDE and np.count_nonzero(jacobian) < jacobian.size / 50:
+    if jacobian.shape[-1] >= WIDE and np.count_nonzero(used := jacobian != 0) < used.size / 50:
         from scipy.sparse import csr_array
 
-        return csr_array(jacobian)
+        # SciPy's own search for the entries takes ten times as long.
+        places = np.unravel_index(np.flatnonzero(used), used.shape)
+        return csr_array((jacobian[places], places), used.shape)
     return jacobian
 
 
