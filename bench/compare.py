@@ -72,13 +72,17 @@ def compare(jobs: list[Job], outpaced: list[set[str]]) -> pd.DataFrame:
         frame = job.load()
         ours = time_ogive(job, frame)
         print(f"{job.data} {job.title}: {ours.seconds:.4f} s, log-likelihood {ours.loglik:.4f}")
-        times = time_peers(job, frame, ours, slow_peers)
+        other = job.yardstick
+        times = time_peers(
+            other or job, frame, time_ogive(other, frame) if other else ours, slow_peers
+        )
         peer = min(times, key=times.get, default="none")
         theirs = times.get(peer, math.nan)
+        peer = peer.split(",")[0] + (f" ({other.title})" if other else "")
         target = job.target and job.target * TARGET_SHARE
         rows.append(
             {"fit": job.title, "data": job.data, "rows": len(frame), "core": job in CORE}
-            | {"ogive": ours.seconds, "peer": peer.split(",")[0], "theirs": theirs}
+            | {"ogive": ours.seconds, "peer": peer, "theirs": theirs}
             | {"ratio": theirs / ours.seconds, "target": target}
         )
     return pd.DataFrame(rows)
@@ -165,7 +169,10 @@ def main() -> None:
             jobs = [job for job in jobs if job.data != "health"]
     warnings.simplefilter("ignore", og.OgiveWarning)
     og.show_config()
-    outpaced = [{*peers_of(job)} - {*job.fastest} if arguments.quick else set() for job in jobs]
+    outpaced = [
+        {*peers_of(job.yardstick or job)} - {*job.fastest} if arguments.quick else set()
+        for job in jobs
+    ]
     table = median_round([compare(jobs, outpaced) for _ in range(arguments.rounds)])
     print(markdown(table))
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -40,6 +40,8 @@ class Job:
     effects: str = ""
     # How far a peer's log-likelihood may be off, where its quadrature is coarser than ogive's.
     leeway: float = 0.01
+    # Where no peer fits this model, the target is a ratio to the peers' time for another.
+    yardstick: "Job | None" = None
 
     @property
     def kind(self) -> str:
@@ -157,6 +159,7 @@ CORE = [
     on_large("bivariate probit", model="biprobit", equations=(("y", Z[:-1]), ("s", Z)), target=110,
              fastest=GRETL),
 ]
+BIVARIATE = next(job for job in CORE if job.model == "biprobit")
 JOBS = [
     *CORE,
     on_small("probit", model="probit", equations=(("y", Z[:7]),), target=2.5,
@@ -177,13 +180,16 @@ JOBS = [
     on_health("endogenous treatment", model="etregress",
               equations=(("hsat", (*OWN, "public")), INSURED), target=20, fastest=("statspai",)),
     on_health("ordered probit with selection", model="heckoprobit",
-              equations=(SATISFACTION, ("working", (*OWN, "educ")))),
+              equations=(SATISFACTION, ("working", (*OWN, "educ"))), target=3.5,
+              yardstick=BIVARIATE, fastest=OPENECON),
     on_health("two ordered equations", model="system",
               equations=(SATISFACTION, ("visits4", (*OWN, "public"))),
-              options={"kinds": ["oprobit", "oprobit"]}),
+              options={"kinds": ["oprobit", "oprobit"]}, target=7, yardstick=BIVARIATE,
+              fastest=OPENECON),
     on_health("linear, probit and ordered", model="system",
               equations=(INCOME, ("public", (*OWN, "educ")), SATISFACTION),
-              options={"kinds": ["linear", "probit", "oprobit"]}),
+              options={"kinds": ["linear", "probit", "oprobit"]}, target=3, yardstick=BIVARIATE,
+              fastest=OPENECON),
     on_health("negative binomial", model="negbin", equations=(("docvis", X),), target=15,
               fastest=OPENECON),
     on_large("Poisson", model="poisson", equations=(("visits", Z),), target=8, fastest=STATSMODELS),

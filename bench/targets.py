@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import pandas as pd
 import statsmodels.api as sm
 from compare import time_ogive
 from inputs import HEALTH_REGRESSORS, health, regressor_names, simulated
-from jobs import CORE, Job
+from jobs import CORE, JOBS, Job
 from peers import gretl, python_peer
 from statsmodels.base.model import GenericLikelihoodModel
 from sweep import measure
@@ -25,6 +26,7 @@ from timing import best_time
 import ogive as og
 
 DOCTOR = f"doctor ~ {' + '.join(HEALTH_REGRESSORS)}"
+FOUR = "doctor hospital good working"
 LARGE = f"y ~ {' + '.join(regressor_names(20))}"
 
 
@@ -44,6 +46,11 @@ def faster(job: str, ours: float, theirs: float, target: float) -> Figure:
     return Figure(job, measured, f"{target:g}x", theirs / ours >= target)
 
 
+def within(job: str, ours: Callable, yardstick: Callable, most: float) -> Figure:
+    ratio = seconds(ours) / seconds(yardstick)
+    return Figure(job, f"{ratio:.1f} times as long", f"at most {most:g}", ratio <= most)
+
+
 def simulated_fits() -> Iterator[Figure]:
     job = next(job for job in CORE if "panel" in job.options)
     yardstick = gretl(job, health()[job.columns]).seconds
@@ -54,11 +61,44 @@ def simulated_fits() -> Iterator[Figure]:
     yield faster("10 equations, 20,000 rows; 10 of those gretl fits", ten, 10 * yardstick, 1)
 
 
-def random_effects() -> Iterator[Figure]:
-    def within(job: str, ours: Callable, yardstick: Callable, most: float) -> Figure:
-        ratio = seconds(ours) / seconds(yardstick)
-        return Figure(job, f"{ratio:.1f} times as long", f"at most {most:g}", ratio <= most)
+def hard_fits() -> Iterator[Figure]:
+    """At a boundary, or with no maximum. Each should take only a few times a sound fit."""
+    frame = health().query("id % 4 == 0")
+    frame = frame.assign(
+        good=frame["hsat"] > 6,
+        bad=frame["hsat"] < 4,
+        often=frame["docvis"] > 3,
+        always=frame.groupby("id")["doctor"].transform("first"),
+    )
 
+    def probits(outcomes: str) -> None:
+        og.mvprobit([f"{y} ~ age + female + hhninc" for y in outcomes.split()], frame)
+
+    def panel(call: Callable, outcome: str, **options: str) -> None:
+        with suppress(og.ConvergenceError):
+            call(f"{outcome} ~ age + educ + hhninc", frame, panel="id", **options)
+
+    over_years = partial(panel, og.panel_probit, time="year")
+    for job, fit, hard, sound in [
+        ("four probits, two nested", probits, "doctor often good working", FOUR),
+        ("four probits, two exclusive", probits, "doctor bad good working", FOUR),
+        ("panel probit, a persistent outcome", over_years, "public", "doctor"),
+        ("panel probit, a constant outcome", over_years, "always", "doctor"),
+        ("random effects, a constant outcome", partial(panel, og.probit), "always", "doctor"),
+    ]:
+        yield within(f"{job}; a sound fit", partial(fit, hard), partial(fit, sound), 5)
+
+
+def corrections() -> Iterator[Figure]:
+    """A bias correction adds at most the fit."""
+    for job in JOBS:
+        if job.options.get("correction") == "none":
+            plain = partial(job.fitter(), job.load())
+            title = f"{job.title}, {job.data}, corrected analytically; uncorrected"
+            yield within(title, partial(plain, correction="analytic"), plain, 2)
+
+
+def random_effects() -> Iterator[Figure]:
     equations = ["doctor ~ age + female + educ + married + working"]
     equations.append("hospital ~ age + female + hhninc + hhkids")
     yield within(
@@ -192,6 +232,8 @@ def own_likelihood() -> Iterator[Figure]:
 
 TARGETS = [
     simulated_fits,
+    hard_fits,
+    corrections,
     random_effects,
     many_levels,
     small_fit,

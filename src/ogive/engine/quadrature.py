@@ -14,6 +14,7 @@ from ogive.config import thread_count
 from ogive.engine.dataset import Level, Rows
 from ogive.engine.design import Codes, Column, Floats, Ints
 from ogive.engine.kernel import Family, Index, Sums, Vector, bind_family, bind_indices
+from ogive.engine.likelihood import Likelihood
 
 # Each axis of each group chooses one of the first orders, and all are then raised together.
 FIRST_ORDERS = (3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 160)
@@ -78,14 +79,15 @@ class Nesting:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NestedRows(Rows):
     nesting: Nesting
+    vectors: Sequence[Vector]  # the outcomes, as the family takes them
 
 
-def nested(rows: Rows) -> NestedRows:
-    """The same rows with their nesting, so that it is found once for all the rules."""
+def nested(rows: Rows, likelihood: Likelihood) -> NestedRows:
+    """The same rows with what every rule needs of them, so that it is found once."""
     if isinstance(rows, NestedRows):
         return rows
     own = {field.name: getattr(rows, field.name) for field in fields(rows)}
-    return NestedRows(**own, nesting=Nesting(rows.levels))
+    return NestedRows(**own, nesting=Nesting(rows.levels), vectors=likelihood.outcome_vectors(rows))
 
 
 def _bounds(keys: Sequence[Column]) -> list[Ints]:
@@ -127,7 +129,6 @@ class MultilevelKernel:
         self,
         family: Family,
         indices: Sequence[Index],
-        outcomes: Sequence[Vector],
         rows: NestedRows,
         loadings: Loadings,
         size: int,
@@ -135,7 +136,7 @@ class MultilevelKernel:
     ) -> None:
         self.rows: Rows = rows
         self.nesting = rows.nesting
-        bound = bind_indices([*indices, *loadings.indices], outcomes, rows, size)
+        bound = bind_indices([*indices, *loadings.indices], rows.vectors, rows, size)
         if self.nesting.order is not None:
             bound.read_in(self.nesting.order)
         self._driver = MultilevelDriver(
@@ -158,13 +159,17 @@ class MultilevelKernel:
         from scipy.sparse import csr_array
 
         clusters = codes[self.nesting.first_rows(0)]
+        if np.array_equal(clusters, np.arange(start, stop)):
+            return self.scores(theta)
         wanted = np.flatnonzero((clusters >= start) & (clusters < stop))
         members = (np.ones(len(wanted)), (clusters[wanted] - start, wanted))
         summing = csr_array(members, shape=(stop - start, len(clusters)))
         return np.asarray(summing @ self.scores(theta))
 
     def scores(self, theta: Floats) -> Floats:
-        return self._driver.scores(theta, thread_count()) * self._weights()
+        scores = self._driver.scores(theta, thread_count())
+        scores *= self._weights()
+        return scores
 
     def derivatives(self, theta: Floats) -> Floats:
         vectors, order = self._driver.derivatives(theta, thread_count()), self.nesting.order

@@ -30,7 +30,7 @@ def census(shards: Shards[Rows], likelihood: Likelihood) -> list[Census]:
 
 
 def _census(rows: Rows, likelihood: Likelihood) -> list[Census]:
-    nesting, found, states = nested(rows).nesting, [], likelihood.outcome_states(rows)
+    nesting, found, states = nested(rows, likelihood).nesting, [], likelihood.outcome_states(rows)
     counts = [len(bounds) - 1 for bounds in nesting.bounds]
     counts.append(rows.length if rows.fweights is None else round(rows.fweights.sum(dtype=float)))
     for number, (level, bounds) in enumerate(zip(rows.levels, nesting.bounds, strict=True)):

@@ -95,10 +95,8 @@ class RandomEffects(Estimator):
             [(k, self._log_scale(k, indices)) for k in self.loaded],
             [x for k in self.loaded for block in self.blocks for x in block.loadings(k, rows)],
         )
-        outcomes, size = self.pooled.outcome_vectors(rows), len(self.parameters)
-        return MultilevelKernel(
-            self.family(), indices, outcomes, nested(rows), loadings, size, self.raised
-        )
+        rows, size = nested(rows, self.pooled), len(self.parameters)
+        return MultilevelKernel(self.family(), indices, rows, loadings, size, self.raised)
 
     def _log_scale(self, number: int, indices: Sequence[Index]) -> int:
         """The index that is the log of an equation's error's standard deviation, or -1."""
@@ -166,18 +164,18 @@ class RandomEffects(Estimator):
 
     def stand_in(self, objective: Objective) -> Objective:
         """Its maxima are only starts, and its rules are too coarse for Newton's method to end."""
-        coarse = self._raised_by(objective.on(nested), 0)
+        coarse = self._raised_by(objective.on(nested, self.pooled), 0)
         coarse.likelihood.tolerance = ROUGH_TOLERANCE
         return coarse
 
     def nearest_maximum(self, objective: Objective, start: Floats | None) -> Solution:
-        ordered = objective.on(nested)
+        ordered = objective.on(nested, self.pooled)
         census = identification.census(ordered.shards, self.pooled)
         self._refuse_unidentified(objective, census)
         # The pooled fit meets any separation cheaply, and is the fit at the boundary.
         pooled_objective = objective.using(self.pooled)
         pooled_objective.fixed = objective.fixed | self.is_effect
-        pooled = self.pooled.nearest_maximum(pooled_objective, None).point
+        pooled = self.pooled.nearest_maximum(copy.copy(pooled_objective), None).point
         if objective.constraints is None and (cause := self._why_unbounded(census[-1])):
             return Solution(pooled_objective, replace(pooled, converged=False), cause=cause)
         warm, raised_by = start, cache(partial(self._raised_by, ordered))
@@ -326,7 +324,7 @@ class RandomEffects(Estimator):
         return self._signed_like(self._maximum(resampled, solution, theta, held), theta)
 
     def _maximum(self, objective: Objective, near: Solution, start: Floats, held: Mask) -> Point:
-        raised_by = partial(self._raised_by, objective.on(nested))
+        raised_by = partial(self._raised_by, objective.on(nested, self.pooled))
         first = max(self.raised - 1, 0)
         return settle(raised_by, near.details["groups"], (start, start), held, first)[0]
 

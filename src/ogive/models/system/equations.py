@@ -70,11 +70,11 @@ class Patterns(NamedTuple):
 
     @classmethod
     def of(cls, equations: Sequence[SystemEquation]) -> "Patterns":
-        codes: Any = 0
+        codes: Any = np.zeros((), np.min_scalar_type((1 << len(equations)) - 1))
         axes: Any = np.int8(0)
         for k, (response, design, _, bounds, _) in enumerate(equations):
             seen = True if design.observed is None else design.observed
-            codes = codes + np.int64(1 << k) * seen
+            codes = codes + codes.dtype.type(1 << k) * seen
             if response.kind != "linear":
                 axes = axes + (seen & (bounds[0] != bounds[1]) if bounds else seen)
         found = np.unique(codes).tolist()
