@@ -5,6 +5,7 @@ python bench/targets.py [name ...]      all of them, or those whose function nam
 
 import subprocess
 import sys
+import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,7 +20,6 @@ from inputs import HEALTH_REGRESSORS, health, regressor_names, simulated
 from jobs import CORE, JOBS, Job
 from peers import gretl, python_peer
 from statsmodels.base.model import GenericLikelihoodModel
-from sweep import measure
 from systems import simulated_system
 from timing import best_time
 
@@ -175,8 +175,11 @@ def after_the_fit() -> Iterator[Figure]:
 
 def scaling() -> Iterator[Figure]:
     frame = simulated(1_000_000)
-    million, peak = measure(lambda: og.probit(LARGE, frame).bse)
-    share = peak / (8 * 20 * len(frame))
+    million = seconds(lambda: og.probit(LARGE, frame).bse)
+    tracemalloc.start()
+    og.probit(LARGE, frame)
+    share = tracemalloc.get_traced_memory()[1] / (8 * 20 * len(frame))
+    tracemalloc.stop()
     yield Figure(
         "memory added by a large probit", f"{share:.2f}x its regressors", "1.25x", share <= 1.25
     )
