@@ -4,7 +4,7 @@ import functools
 import numbers
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from ogive import _ext
@@ -42,16 +42,18 @@ def thread_count() -> int:
     return _requested.get() or min(_default_threads(), _ext.cpu.openmp_limit())
 
 
-@contextmanager
-def using_threads(threads: int | None) -> Iterator[None]:
+def using_threads(threads: int | None) -> AbstractContextManager[None]:
     """Run compiled loops on `threads` threads within this block; None changes nothing."""
-    if threads is not None and not (
-        isinstance(threads, numbers.Integral) and 1 <= threads <= MAX_THREADS
-    ):
+    return nullcontext() if threads is None else _requesting(threads)
+
+
+@contextmanager
+def _requesting(threads: int) -> Iterator[None]:
+    if not (isinstance(threads, int | numbers.Integral) and 1 <= threads <= MAX_THREADS):
         raise SpecificationError(
             f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}"
         )
-    token = _requested.set(threads or _requested.get())
+    token = _requested.set(threads)
     try:
         yield
     finally:

@@ -26,6 +26,7 @@ from ogive.data.limits import MAX_OUTCOME_LEVELS, check_level_count
 from ogive.data.spellings import truth_values
 from ogive.data.wording import level_text, listing, rows_text
 from ogive.engine.design import Column, Floats, Mask
+from ogive.engine.inputs import is_zero_one
 from ogive.errors import DataError, SpecificationError
 
 OutcomeKind: TypeAlias = Literal["binary", "ordered", "nominal", "continuous", "interval"]
@@ -57,7 +58,7 @@ class Outcome:
 
     def without_data(self) -> "Outcome":
         upper = None if self.upper is None else np.empty(0)
-        return replace(self, values=self.values[:0].copy(), upper=upper)
+        return Outcome(self.name, self.kind, self.values[:0].copy(), self.levels, upper)
 
 
 def _constant(name: str, value: Any) -> DataError:
@@ -97,7 +98,7 @@ def _coded(
 
 
 def _binary(name: str, typed: str, values: Values, notes: list[str]) -> Outcome:
-    if isinstance(values, np.ndarray) and values.itemsize == 1 and values.view(np.uint8).max() <= 1:
+    if isinstance(values, np.ndarray) and is_zero_one(values):
         if np.count_nonzero(values) in (0, len(values)):
             raise _constant(name, values[0])
         if values.dtype == bool:

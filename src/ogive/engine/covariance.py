@@ -123,7 +123,7 @@ def root_of(matrix: Floats) -> Floats:
 
 def invert(matrix: Floats, held: Mask) -> Floats:
     """The inverse of a positive definite matrix's free part, among zeros; NaN if it is singular."""
-    if held.any():
+    if np.count_nonzero(held):
         free = np.ix_(~held, ~held)
         inverse = np.zeros_like(matrix)
         inverse[free] = invert(matrix[free], held[~held])

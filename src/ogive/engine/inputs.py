@@ -83,9 +83,14 @@ def where_selected(values: ArrayLike, selected: Column, name: str) -> Column:
     return np.where(selected, column, column.dtype.type(0))
 
 
+def is_zero_one(column: Column) -> bool:
+    """Whether it is a column of bytes that are all 0 or 1."""
+    return column.itemsize == 1 and not np.count_nonzero(column.view(np.uint8) > 1)
+
+
 def as_binary(values: ArrayLike, name: str) -> Column:
     column = as_numbers(values, name)
-    if column.itemsize == 1 and column.view(np.uint8).max(initial=0) <= 1:
+    if is_zero_one(column):
         return column.view(np.int8)
     ones = column == 1
     if np.count_nonzero(ones) != np.count_nonzero(column):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from ogive._ext.steps import advance
+from ogive._ext.steps import advance, free_system, relative_length
 from ogive.engine.boundary import is_at_limit, newton_with_bounds, suspects_of
 from ogive.engine.design import Floats, Mask
 from ogive.engine.newton import MAX_ITERATIONS, Point, newton, step_with
@@ -21,6 +21,8 @@ THINNING_STEP = 15
 HESSIAN_ROWS = 20_000
 # With fewer parameters, the Hessian is too small a part of a pass to be worth borrowing.
 HESSIAN_PARAMETERS = 24
+# Further than this, a sample's Hessian is no guide.
+LONGEST_BORROWED_STEP = 0.25
 
 
 @dataclass(slots=True)
@@ -76,8 +78,9 @@ def from_sample(objective: Objective, point: Point, length: float) -> Floats:
     if length < HESSIAN_ROWS or len(point.theta) < HESSIAN_PARAMETERS:
         return point.theta
     hessian = point.hessian * (objective.length / length)
-    step = step_with(objective, point.theta, hessian, point.held)
-    return advance(point.theta, step, objective.limit)
+    step = step_with(objective, point.theta, hessian, point.held)[0]
+    is_short = relative_length(step, objective.scale, point.theta, 0.01) < LONGEST_BORROWED_STEP
+    return advance(point.theta, step, objective.limit) if is_short else point.theta
 
 
 def maximize_by_samples(objective: Objective, theta: Floats, held: Mask | None = None) -> Point:
@@ -132,17 +135,17 @@ def is_on_ridge(objective: Objective, point: Point) -> bool:
 
     Beside a curved ridge the Hessian is only nearly singular, but the scores are exactly collinear.
     """
-    share = least_share(-point.hessian, point.held)
+    share = least_share(point.hessian, point.held)
     if not 0 < share < 1e-5:
         return False
-    return share < 1e-13 or least_share(objective.outer(point.theta, 1)[2], point.held) < 1e-13
+    return share < 1e-13 or least_share(-objective.outer(point.theta, 1)[2], point.held) < 1e-13
 
 
-def least_share(matrix: Floats, held: Mask) -> float:
-    """min over j of 1 - R^2 of column j on the earlier ones; 0 unless positive definite."""
-    matrix = matrix[np.ix_(~held, ~held)] if held.any() else matrix
+def least_share(hessian: Floats, held: Mask) -> float:
+    """min over j of 1 - R^2 of column j of -H on the earlier ones; 0 unless H is concave."""
+    matrix, diagonal = free_system(-hessian.diagonal(), hessian, held)
     root, failed = lapack.dpotrf(matrix) if matrix.size else (matrix, 0)
-    return 0 if failed else (np.square(root.diagonal()) / matrix.diagonal()).min(initial=1)
+    return 0 if failed else min((root.diagonal() ** 2 / diagonal).tolist(), default=1)
 
 
 def runaways(objective: Objective, point: Point) -> list[str]:

@@ -262,7 +262,7 @@ def _solve(objective: Objective, sampling: Sampling, start: Start) -> Solution:
 
 def _is_ill_conditioned(solution: Solution) -> bool:
     point = solution.point
-    return not (point.converged and least_share(-point.hessian, point.held) > SUSPECT_SHARE)
+    return not (point.converged and least_share(point.hessian, point.held) > SUSPECT_SHARE)
 
 
 def _evaluate(kernel: Kernel, working: Floats, order: int) -> tuple[float, Floats, Floats]:
@@ -340,7 +340,7 @@ def _findings(solution: Solution) -> list[str]:
     """What was left out, or held at a boundary."""
     objective, findings = solution.objective, []
     names = objective.parameters.names
-    if objective.collinear.any():
+    if np.count_nonzero(objective.collinear):
         omitted = ", ".join(names[slot] for slot in np.flatnonzero(objective.collinear))
         findings.append(f"Left out as constant or collinear with earlier columns: {omitted}.")
     if objective.parameters.ancillary:

@@ -78,6 +78,17 @@ def highest_by_scan(objective: Objective, slot: int, first_guess: Guess) -> Solu
         return Solution(objective, maximize(objective, objective.likelihood.start(objective)))
     best = max(maxima, key=lambda point: (is_interior(objective, point), point.loglik))
     others = [point for point in maxima if point is not best]
+    if not is_interior(objective, best) and any(
+        other.theta[slot] == -best.theta[slot]
+        and best.loglik - other.loglik < 1e-6 * objective.mean_weight
+        for other in others
+    ):
+        name = objective.parameters.names[slot]
+        cause = (
+            f"the likelihood is as high where {name} is -1 as where it is 1, so the data do not "
+            "identify it. Give the selection a regressor that the outcome does not have."
+        )
+        return Solution(objective, replace(best, converged=False), cause=cause)
     return _with_others(Solution(objective, best), others, [slot])
 
 

@@ -26,8 +26,6 @@ NOISY_STEP = 1e-4
 # After a step of this length, Newton's method needs one more before the pass that ends it. That
 # one is so short that the old Hessian serves, so its pass sums only the gradient.
 LAST_BUT_ONE_STEP = (1e-4, 2e-3)
-# Further than this, a Hessian from elsewhere is no guide.
-LONGEST_BORROWED_STEP = 0.25
 
 
 @dataclass(slots=True)
@@ -115,7 +113,9 @@ def newton(
             shortest, longest = LAST_BUT_ONE_STEP
             if shortest < relative_length(step, objective.scale, theta, 0.01) < longest:
                 moved = advance(theta, step, objective.limit)
-                step = step + step_with(objective, moved, hessian, stopped)
+                further, left = step_with(objective, moved, hessian, stopped)
+                # Near rho = +-1 even a short step changes the Hessian. The sum must stay uphill.
+                step = step + further if left < decrement / 2 else step
         theta, sums = _line_search(objective, theta, loglik, score, step, order, subsample_stride)
         if sums is None:
             break
@@ -124,11 +124,13 @@ def newton(
     return Point(theta, loglik, score, hessian, stopped, step, converged, iteration)
 
 
-def step_with(objective: Objective, theta: Floats, hessian: Floats, held: Mask) -> Floats:
-    """Newton's step by a Hessian from nearby, or from a sample. Zero unless it is a short one."""
-    step = newton_step(objective.evaluate(theta, 1)[1], hessian, held)[0]
-    is_short = relative_length(step, objective.scale, theta, 0.01) < LONGEST_BORROWED_STEP
-    return step if is_short else np.zeros(len(step))
+def step_with(
+    objective: Objective, theta: Floats, hessian: Floats, held: Mask
+) -> tuple[Floats, float]:
+    """Newton's step by a Hessian from nearby, or from a sample, and its decrement."""
+    score = objective.evaluate(theta, 1)[1]
+    step = newton_step(score, hessian, held)[0]
+    return step, float(score.dot(step)) / objective.mean_weight
 
 
 def _at_limit(objective: Objective, theta: Floats, score: Floats, held: Mask) -> Mask:

@@ -182,9 +182,8 @@ class Objective:
         return self.shards.map(self.likelihood.kernel, self.bases)
 
     def evaluate(self, theta: Floats, order: int = 2, subsample_stride: int = 1) -> Sums:
-        return self._in_theta(
-            total(self.kernels, _evaluate, self.expand(theta), order, subsample_stride)
-        )
+        sums = total(self.kernels, _evaluate, self.expand(theta), order, subsample_stride)
+        return self._in_theta(sums)
 
     def outer(self, theta: Floats, power: int) -> Sums:
         return self._in_theta(total(self.kernels, _outer, self.expand(theta), power))

@@ -4,6 +4,7 @@ import bisect
 import itertools
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -44,10 +45,9 @@ Knots: TypeAlias = dict[float, Knot]
 Stretch: TypeAlias = tuple[range, int, Floats]
 
 
-def _only(objective: Objective, slot: int) -> Mask:
-    only = np.zeros(len(objective.scale), bool)
-    only[slot] = True
-    return only
+@lru_cache(maxsize=16)
+def _only(count: int, slot: int) -> Mask:
+    return np.arange(count) == slot
 
 
 def profile_at(
@@ -59,10 +59,10 @@ def profile_at(
     iterations: int = MAX_ITERATIONS,
 ) -> Knot:
     """Maximise with one entry held. The slope's error is about the Newton decrement left."""
-    held = _only(objective, slot)
+    held = _only(len(theta), slot)
     point = newton(objective, theta, held, enough=enough + slack, iterations=iterations)
     mixed = point.hessian[slot]
-    slope = float((point.score[slot] + mixed.dot(point.step)) * objective.scale[slot])
+    slope = (point.score.item(slot) + float(mixed.dot(point.step))) * objective.scale.item(slot)
     wanted = _slope_tolerance(objective, slope) + slack
     if (
         point.converged
@@ -88,7 +88,7 @@ def _predict(
         # Near its end the path is straight in sqrt(1 - rho^2), which falls as exp(-atanh rho).
         distance = math.copysign(-math.expm1(-abs(distance)), distance)
     elif before is not None:
-        share = distance / 2 / (knot.theta[slot] - before.theta[slot])
+        share = distance / 2 / (knot.theta.item(slot) - before.theta.item(slot))
         tangent = tangent + (tangent - before.tangent) * share
     theta = knot.theta + distance * tangent
     theta[slot] = value
@@ -120,7 +120,7 @@ def scan(objective: Objective, slot: int, stretches: list[Stretch], final: bool)
     iterations = MAX_ITERATIONS if is_bounded else SCALE_ITERATIONS
     rough = 1e-3 * objective.length  # a decrement within which one Newton step is trustworthy
     for stretch, first, theta in stretches:
-        theta = np.where(_only(objective, slot), GRID[first] * width, theta)
+        theta = np.where(_only(len(theta), slot), GRID[first] * width, theta)
         knots[first] = profile_at(objective, theta, slot, rough)
         highest = max(known.loglik for known in knots.values())
         for direction in (-1, 1):
@@ -156,14 +156,16 @@ def refined(objective: Objective, slot: int, knots: Knots) -> Knots:
         places, extra = list(knots), {}
         for before, place, after in zip(places, places[1:], places[2:], strict=False):
             knot = knots[place]
-            sign = (knot.slope > 0) - (knot.slope < 0)
-            sides = [knots[side].slope * sign for side in (before, after)]
+            sign = math.copysign(1, knot.slope)
+            sides = knots[before].slope * sign, knots[after].slope * sign
             dips = abs(knot.slope) < min(*sides, max(sides) / 3) > LEVEL * objective.mean_weight
             for side in (before, after) if dips and after - before <= 2 else ():
                 middle = (knot.theta[slot] + knots[side].theta[slot]) / 2
                 reached = profile_at(objective, _predict(knot, slot, middle), slot, 1e-3)
                 if reached.converged:
                     extra[(place + side) / 2] = reached
+        if not extra:
+            break
         knots = dict(sorted((knots | extra).items()))
     return knots
 

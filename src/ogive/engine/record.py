@@ -105,7 +105,7 @@ class Record:
     def cov(self) -> Floats:
         """NaN in the rows and columns of held parameters, and of others with no error."""
         matrix = self._between(self.jacobian)
-        if self.held.any():
+        if np.count_nonzero(self.held):
             matrix[self.held] = matrix[:, self.held] = np.nan
         return (matrix + matrix.T) / 2
 

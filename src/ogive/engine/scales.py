@@ -20,9 +20,6 @@ LARGEST_SHIFT, TROUBLESOME_SHIFT = 320, 100
 
 def refuse_distant_scales(solution: Solution) -> None:
     objective, point = solution.objective, solution.point
-    # A cause that was known beforehand stands. One read off the iterations may be this in disguise.
-    if solution.cause and point.iterations <= 1:
-        return
     if point.converged:
         _refuse_past(LARGEST_SHIFT, objective, point.theta)
     elif (

@@ -177,7 +177,7 @@ def _is_unidentified(objective: Objective, theta: Floats, with_draws: WithDraws)
     shares = []
     for draws in (FIRST_DRAWS, NOISE_FACTOR * FIRST_DRAWS):
         outer = with_draws(objective, theta, draws, 0).outer(theta, 1)[2]
-        shares.append(least_share(outer, objective.fixed))
+        shares.append(least_share(-outer, objective.fixed))
         if not 0 < shares[-1] < NOISY_SHARE:
             return False
     return shares[1] * NOISE_FACTOR < shares[0]

@@ -70,7 +70,7 @@ def level_shares(objective: Objective, outcome: int, name: str, levels: Sequence
 
 
 def shares_of(counts: Floats, name: str, levels: Sequence[Any]) -> Floats:
-    if len(levels) < 2 or not counts.all():
+    if len(levels) < 2 or np.count_nonzero(counts) < len(counts):
         if np.count_nonzero(counts) < 2:
             raise DataError(
                 f"{name} does not vary: it is {levels[int(counts.argmax())]} in every row."
@@ -78,7 +78,7 @@ def shares_of(counts: Floats, name: str, levels: Sequence[Any]) -> Floats:
         raise DataError(
             f"No row has {name} = {levels[int(counts.argmin())]}. Leave that level out."
         )
-    return counts / counts.sum()
+    return counts / math.fsum(counts.tolist())
 
 
 def latent_start(
