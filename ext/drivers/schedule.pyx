@@ -75,9 +75,30 @@ cdef void note_any_stall(double started) noexcept:
         crowded_until = now + 15 * STALL_SECONDS
 
 
+ctypedef struct Chunks:
+    Task task
+    const void* job
+    Schedule schedule
+    Py_ssize_t count
+    double* sums  # each chunk's own, `step` apart
+    Py_ssize_t step
+    Watch* watch
+
+
+cdef void do_chunk(const Chunks* split, Py_ssize_t chunk, double* work, bint leads) noexcept nogil:
+    cdef Py_ssize_t piece, pieces = split.schedule.pieces
+    cdef double* sums = split.sums + chunk * split.step
+    memset(sums, 0, split.step * sizeof(double))
+    for piece in range(chunk * pieces // split.count, (chunk + 1) * pieces // split.count):
+        if not split.watch.interrupted:
+            split.task(split.job, piece, work, sums)
+            if leads:
+                watch_for_signals(split.watch, split.schedule.nanoseconds)
+
+
 cdef object run(Task task, const void* job, Schedule schedule, int threads):
     """Do every piece, and return the sums."""
-    cdef Py_ssize_t chunks = count_chunks(schedule), chunk, piece, j
+    cdef Py_ssize_t chunks = count_chunks(schedule), chunk, j
     cdef Py_ssize_t work_step = (schedule.work // CACHE_LINE + 1) * CACHE_LINE
     cdef Py_ssize_t sums_step = (schedule.sums // CACHE_LINE + 2) * CACHE_LINE
     cdef Watch state = Watch(0, False)
@@ -91,17 +112,17 @@ cdef object run(Task task, const void* job, Schedule schedule, int threads):
     cdef double* work = aligned(memory)
     cdef double* partial = work + threads * work_step
     cdef double* total = <double*>cnp.PyArray_DATA(total_array)
-    with nogil, parallel(num_threads=threads):
-        memset(work + threadid() * work_step, 0, work_step * sizeof(double))
-        for chunk in prange(chunks, schedule="dynamic", chunksize=share):
-            memset(partial + chunk * sums_step, 0, sums_step * sizeof(double))
-            for piece in range(
-                chunk * schedule.pieces // chunks, (chunk + 1) * schedule.pieces // chunks
-            ):
-                if not watch.interrupted:
-                    task(job, piece, work + threadid() * work_step, partial + chunk * sums_step)
-                    if threadid() == 0:
-                        watch_for_signals(watch, schedule.nanoseconds)
+    cdef Chunks split = Chunks(task, job, schedule, chunks, partial, sums_step, watch)
+    if threads == 1:  # even a team of one costs a system call
+        with nogil:
+            memset(work, 0, work_step * sizeof(double))
+            for chunk in range(chunks):
+                do_chunk(&split, chunk, work, True)
+    else:
+        with nogil, parallel(num_threads=threads):
+            memset(work + threadid() * work_step, 0, work_step * sizeof(double))
+            for chunk in prange(chunks, schedule="dynamic", chunksize=share):
+                do_chunk(&split, chunk, work + threadid() * work_step, threadid() == 0)
     if is_short and threads > 1:
         note_any_stall(started)
     if watch.interrupted:

@@ -108,9 +108,9 @@ def condition(
 ) -> Conditioned:
     """`design` gives only the names and the kinds of term."""
     centres = shards.gather(_typical, request)
-    centre = np.median(centres, axis=0) if len(centres) > 1 else centres[0]
+    centre = np.median(centres, axis=0).tolist() if len(centres) > 1 else centres[0]
     # Moments are of a design with a constant first and the response last.
-    basis = Basis([0.0, *centre.tolist()], [True] * (len(centre) + 1))
+    basis = Basis(centre, [True] * len(centre))
     basis.kept[0] = request.has_constant
     gram = total(shards, _moments, request, basis, subsample_stride)
     regression = _regress_if_clear(gram, basis) if subsample_stride == 1 or gram[0, 0] > 0 else None
@@ -200,13 +200,15 @@ def _extended(rows: Rows, request: Constants) -> Design:
     return Design(design.length, names, (*design.terms, response), True, None, design.observed)
 
 
-def _typical(rows: Rows, request: Constants) -> Floats:
+def _typical(rows: Rows, request: Constants) -> list[float]:
     design = _extended(rows, request)
-    centres = np.zeros(len(design.names))
+    centres = [0.0] * len(design.names)
     if request.has_constant:
         positions, columns = zip(*design.plain(), strict=True)
-        centres[list(positions)] = typical_values(columns, design.observed, design.length)
-    return centres[1:]
+        typical = typical_values(columns, design.observed, design.length).tolist()
+        for position, value in zip(positions, typical, strict=True):
+            centres[position] = value
+    return centres
 
 
 def _typical_offset(rows: Rows, request: Constants) -> float:

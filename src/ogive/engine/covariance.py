@@ -92,7 +92,7 @@ def variances_of(jacobian: Floats, matrix: Floats) -> Floats:
 def sandwiched(jacobian: Floats, matrix: Floats) -> Floats:
     """J M J', for a symmetric M."""
     compact = _compact(jacobian)
-    return np.asarray(compact @ (compact @ matrix).T)
+    return np.asarray(compact.dot(compact.dot(matrix).T))
 
 
 def _compact(jacobian: Floats) -> Any:
@@ -134,4 +134,4 @@ def invert(matrix: Floats, held: Mask) -> Floats:
     if failed:
         return np.full_like(matrix, np.nan)
     inverse_root = lapack.dtrtri(root)[0]
-    return inverse_root @ inverse_root.T
+    return inverse_root.dot(inverse_root.T)

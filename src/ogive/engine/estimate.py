@@ -371,7 +371,7 @@ def _record(solution: Solution, sampling: Sampling, errors: Covariance) -> Recor
         nobs=round(objective.nobs),
         total_weight=objective.mean_weight * objective.length,
         converged=point.converged,
-        maxima=maxima or (Maximum(llf, values[reported], not at_boundary.any()),),
+        maxima=maxima or (Maximum(llf, values[reported], not np.count_nonzero(at_boundary)),),
         constants=tuple(map(objective.constant_of, parameters.equations)),
         relations=tuple(design.relations for design in objective.conditioned),
         notes=(*estimator.notes, *solution.notes, *solution.warnings, *errors.warnings),

@@ -82,15 +82,16 @@ class Objective:
         self.fixed = self.omitted
         # For each entry of theta: a change that matters, the longest step, and the largest value.
         self.scale: Floats = np.ones(size)
-        self.max_step: Floats = self.scale * np.inf
+        self.max_step: Floats = np.array([np.inf] * size)
         self.limit: Floats = self.max_step.copy()
         for equation in self.parameters.equations:
             design, span = conditioned[equation.design], equation.span
             unit = design.regression.residual_variance if equation.role == "continuous" else 1
-            self.scale[span] = (unit**0.5 or 1) / np.where(design.basis.kept, design.spread, 1)
+            unit, spread = unit**0.5 or 1, design.spread
             if not all(design.basis.kept):
                 self.omitted[span] = np.logical_not(design.basis.kept)
-                self.scale[self.omitted] = 1
+                spread = np.where(design.basis.kept, spread, unit)
+            self.scale[span] = unit / spread
             if equation.role == "scale":
                 self.max_step[span] = self.scale[span]
         for block in self.parameters.ancillary:
@@ -216,7 +217,7 @@ class Objective:
                 plain = self.likelihood.designs[equation.design].plain()
                 mixed = [span.start + position for position, _ in plain if basis.kept[position]]
                 matrix[np.ix_(mixed, mixed)] = basis.mix
-            shift = equation.sign * np.dot(basis.centres, matrix[span])
+            shift = matrix[span].T.dot([equation.sign * centre for centre in basis.centres])
             for constant in equation.constants:
                 matrix[constant] -= shift
             if basis.within is not None:
@@ -239,7 +240,7 @@ class Objective:
         return None if ones is None else self.conditioning[equation.span, equation.span] @ ones
 
     def working(self, theta: Floats) -> Floats:
-        return self.conditioning @ self.expand(theta)
+        return self.conditioning.dot(self.expand(theta))
 
     def theta(self, working: Floats) -> Floats:
         return np.asarray(np.linalg.solve(self.conditioning, np.where(self.omitted, 0, working)))
