@@ -244,7 +244,7 @@ cdef void add_by_code(
         return
     for i in range(rows):
         targets[i] = sums + codes[i] * size
-    add_to_targets(x, weight, targets, rows, size, False)
+    add_to_targets(x, weight, targets, rows, size, NULL)
 
 
 cdef object unpack(object sums, Py_ssize_t size, Py_ssize_t parameters, int order):

@@ -189,15 +189,15 @@ cdef void add_block_scores(
         targets[i] = sums + <Py_ssize_t>place * size if (low <= place) & (place < high) else others
     cdef Block block = enter(job, piece, work)
     cdef const double* out = evaluate(job, &block, 1, 0)
-    fetch_rest(&block.ahead)
     for k in range(plan.indices):
         for i in range(rows):
             factor[i] = out[first(k) + i] * block.weight[i] * block.fweight[i]
-        add_to_targets(lines_of(plan, &block, k), factor, targets, rows, size, job.shares)
+        add_to_targets(lines_of(plan, &block, k), factor, targets, rows, size, &block.ahead)
         for j in range(plan.index[k].first_lookup, plan.index[k].end_lookup):
             product = times_values(plan, &block, j, factor, room)
             for i in range(rows):
                 targets[i][block.slots[j * STRIDE + i]] += product[i]
+    fetch_rest(&block.ahead)
 
 
 cdef void add_few_groups(

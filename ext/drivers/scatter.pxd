@@ -1,6 +1,7 @@
 # Adding each row of a block to sums of its own: those of its level, or of its cluster.
 
-from ogive._ext.drivers.ahead cimport prefetch
+from ogive._ext.drivers.ahead cimport fetch_column, prefetch
+from ogive._ext.drivers.columns cimport Ahead
 from ogive._ext.drivers.gram cimport Lines
 from ogive._ext.math.block cimport STRIDE
 
@@ -44,7 +45,7 @@ cdef enum:
 
 
 cdef inline void add_adjacent(
-    Lines x, Py_ssize_t before, const double* weight, double** targets, int rows, bint are_distant
+    Lines x, Py_ssize_t before, const double* weight, double** targets, int rows, Ahead* ahead
 ) noexcept nogil:
     """Lines with adjacent slots, four at a time. The last set, after `before` lines, is filled out
     with zeros. A row waits for the last one that had its sums, and its sets share that wait."""
@@ -62,7 +63,9 @@ cdef inline void add_adjacent(
         w, second = 0, first
         if i + 1 < rows:
             w, second = weight[i + 1], targets[i + 1] + slot
-        if are_distant and i + FETCHED_ROWS + 1 < rows:
+        if ahead and pair % 8 == 0 and ahead.column < ahead.end:
+            fetch_column(ahead)
+        if ahead and i + FETCHED_ROWS + 1 < rows:
             for j in range(i + FETCHED_ROWS, i + FETCHED_ROWS + 2):
                 prefetch(<const char*>(targets[j] + slot))
                 prefetch(<const char*>(targets[j] + slot + 8))
@@ -79,9 +82,12 @@ cdef inline void add_adjacent(
 
 
 cdef inline void add_to_targets(
-    Lines x, const double* weight, double** targets, int rows, Py_ssize_t size, bint are_distant
+    Lines x, const double* weight, double** targets, int rows, Py_ssize_t size, Ahead* ahead
 ) noexcept nogil:
-    """targets[i][slot] += weight[i] x[i], for each row and line. Each target has `size` sums."""
+    """targets[i][slot] += weight[i] x[i], for each row and line. Each target has `size` sums.
+
+    Given `ahead`, it fetches the later rows' sums and the next block's columns while it works.
+    """
     cdef Lines run
     cdef Py_ssize_t i, slot, most, j = 0
     while j < x.count:
@@ -93,7 +99,7 @@ cdef inline void add_to_targets(
             for i in range(rows):
                 targets[i][slot] += weight[i] * run.values[i]
         elif 8 < run.count <= 12:  # a usual width, whose loop is then unrolled
-            add_adjacent(run, 8, weight, targets, rows, are_distant)
+            add_adjacent(run, 8, weight, targets, rows, ahead)
         else:
-            add_adjacent(run, (run.count - 1) // 4 * 4, weight, targets, rows, are_distant)
+            add_adjacent(run, (run.count - 1) // 4 * 4, weight, targets, rows, ahead)
         j += run.count
