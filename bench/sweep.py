@@ -16,7 +16,7 @@ import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,11 +92,10 @@ class Sweep:
         for name in dict.fromkeys([*(every[name].plain for name in chosen), *chosen]):
             case = every[name]
             data = case.rearranged(frame) if case.rearranged else frame
-            inputs = cache(partial(interface_input, data, settings.regressors))
             if rows < 100_000:  # the first round imports modules and compiles effects
-                self.run_round(name, rows, case, data, inputs)
+                self.run_round(name, rows, case, data)
             start = time.process_time()
-            while self.run_round(name, rows, case, data, inputs):
+            while self.run_round(name, rows, case, data):
                 if time.process_time() - start > settings.seconds:
                     break
             line = self.found[name, "fit"][rows]
@@ -106,7 +105,7 @@ class Sweep:
             if settings.csv:
                 self.frame().to_csv(settings.csv, index=False)
 
-    def run_round(self, name: str, rows: int, case: Case, data: Any, inputs: Callable) -> bool:
+    def run_round(self, name: str, rows: int, case: Case, data: pd.DataFrame) -> bool:
         fit = self.measure(name, "fit", rows, partial(with_errors, case.fit, data))
         if fit is None:
             return False
@@ -116,12 +115,10 @@ class Sweep:
         expected = fit.llf
         del fit, job
         for interface in (each for each in INTERFACES if re.search(self.settings.calls, each)):
-            if interface != "arrays":
-                job = partial(with_errors, case.fit, inputs(interface))
-            elif case.on_arrays:
-                job = partial(with_errors, lambda a: case.on_arrays(a).fit(), inputs(interface))
-            else:
+            if interface == "arrays" and not case.on_arrays:
                 continue
+            estimate = (lambda a: case.on_arrays(a).fit()) if interface == "arrays" else case.fit
+            job = partial(with_errors, estimate, interface_input(data, self.settings, interface))
             other = self.measure(name, interface, rows, job)
             # On Dask, a simulated likelihood has other draws.
             tolerance = 1e-5 if interface == "dask" and "ar1" in name else 1e-7
@@ -131,6 +128,7 @@ class Sweep:
             if other is not None and interface == "dask":
                 self.measure(name, "dask summary", rows, lambda fit=other: str(fit.summary()))
                 self.measure(name, "dask effects", rows, lambda fit=other: fit.effects().tidy())
+            del other, job
         return True
 
 
@@ -140,9 +138,9 @@ def with_errors(estimate: Callable[[Any], Any], data: Any) -> Any:
     return fit
 
 
-def interface_input(frame: pd.DataFrame, regressors: int, interface: str) -> Any:
+def interface_input(frame: pd.DataFrame, settings: argparse.Namespace, interface: str) -> Any:
     if interface == "arrays":
-        return array_columns(frame, regressors)
+        return array_columns(frame, settings.regressors)
     if interface == "polars":
         return pl.from_pandas(frame)
     # Otherwise the first fit would pay for Dask's own splitting of the frame.

@@ -17,6 +17,9 @@ import ogive as og
 def sweep_frame(rows: int, regressors: int, seed: int) -> pd.DataFrame:
     """`simulated`, with factors, a survey design, and the outcomes that it lacks."""
     frame = simulated.__wrapped__(rows, regressors, seed=seed, periods=8)
+    small = dict.fromkeys(["s", "third", "grade", "choice", "repeated", "period"], np.int8)
+    frame = frame.drop(columns="visits").astype(small | {"region": np.int16})
+    frame = frame.copy()  # which frees the block that held the wider columns
     random = np.random.default_rng(seed + 1)
     person = frame["person"].to_numpy(np.int32)
     index = 0.4 * frame["x0"] - 0.3 * frame["x1"] + random.normal(0, 0.6, person[-1] + 1)[person]

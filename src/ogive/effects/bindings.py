@@ -122,7 +122,7 @@ class Bindings:
         if isinstance(key, Rest):
             return Index(*self._rest(key), start)
         if isinstance(key, Multiple):
-            return Index(*self._multiple(key), start + self._term(key).start)
+            return self._multiple(key, start + self._term(key).start)
         if not isinstance(key, LinearIndex):
             design = self._term_design(key)
             return Index(design, Basis.raw(design), start + self._term(key).start)
@@ -243,17 +243,19 @@ class Bindings:
         level = self.layout.variables[name].levels[key.level]
         return encoder.design(columns.replace({name: level}))[0]
 
-    def _multiple(self, key: Multiple) -> tuple[Design, Basis]:
+    def _multiple(self, key: Multiple, start: int) -> Index:
         term, shared = self._term(key), replace(key, mean=self._design_key(key.mean), column=0)
         assert term.product is not None and term.product.others is not None
         others = term.product.others
         if shared not in self._designs:
             self._designs[shared] = others.design(self._columns(key.mean, others.variables))[0]
         places = term.product.places[key.column].tolist()
+        if len(places) == 1:  # as in a factor times a number, whose levels then share one column
+            return Index(self._designs[shared], Basis.raw(self._designs[shared]), start + places[0])
         placed = dict(zip(places, self._designs[shared].terms, strict=True))
         terms = tuple(placed.get(place, UNREAD) for place in range(len(term.encoder.names)))
         basis = Basis([0.0] * len(terms), [column is not UNREAD for column in terms])
-        return Design(self.length, term.encoder.names, terms), basis
+        return Index(Design(self.length, term.encoder.names, terms), basis, start)
 
     def _rest(self, key: Rest) -> tuple[Design, Basis]:
         whole = self.design(key.mean)

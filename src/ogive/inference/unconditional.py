@@ -227,6 +227,10 @@ class _WithMeans(Kernel):
         self._batches = [(batch, batch.job.groups(self._sample, 1, 1)) for batch in batches]
 
     def cluster_scores(self, theta: Floats, codes: Column, start: int, stop: int) -> Floats:
+        return np.hstack(self._both(theta, codes, start, stop))
+
+    def _both(self, theta: Floats, codes: Column, start: int, stop: int) -> list[Floats]:
+        """The clusters' scores for the parameters, and those for the means."""
         own, end = np.zeros((self._count, stop - start)), 0
         wanted, places = (codes >= start) & (codes < stop), codes - start
         for batch, groups in self._batches:
@@ -243,8 +247,7 @@ class _WithMeans(Kernel):
                     with np.errstate(invalid="ignore"):
                         own[span] = (sums[:-1] - means[:, None] * sums[-1]) / size
                     own[span][~np.isfinite(means)] = 0
-        scores = self._kernel.cluster_scores(theta[: -self._count], codes, start, stop)
-        return np.hstack([scores, own.T])
+        return [self._kernel.cluster_scores(theta[: -self._count], codes, start, stop), own.T]
 
     def outer(self, theta: Floats, power: int) -> Sums:
         units, matrix = self.rows.cells(()).trimmed()[0], np.zeros((len(theta), len(theta)))
@@ -253,10 +256,14 @@ class _WithMeans(Kernel):
             frequencies = frequencies[self.rows.panel.codes[units.members()]]
         step = max(1, min(BATCH_SIZE // len(theta), max(units.count // 8, 1 << 16)))
         for start in range(0, units.count, step):
-            scores = self.cluster_scores(theta, units.codes, start, min(start + step, units.count))
+            both = self._both(theta, units.codes, start, min(start + step, units.count))
             if frequencies is not None:  # f units, each with 1 / f of the score
-                scores /= np.sqrt(np.maximum(frequencies[start : start + step, None], 1.0))
-            matrix += scores.T @ scores
+                for scores in both:
+                    scores /= np.sqrt(np.maximum(frequencies[start : start + step, None], 1.0))
+            # Joining the two would cost more than their products do.
+            first, second = both
+            cross = second.T @ first
+            matrix += np.block([[first.T @ first, cross.T], [cross, second.T @ second]])
         return np.nan, np.zeros(len(theta)), matrix
 
     def evaluate(self, theta: Floats, order: int, subsample_stride: int) -> Sums:
