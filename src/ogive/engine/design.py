@@ -140,6 +140,11 @@ class Design:
         return [(start, term) for start, term in pairs if not isinstance(term, Factor)]
 
 
+def in_pieces(length: int, size: int = 1 << 15) -> list[slice]:
+    """The rows, so few at a time that temporaries stay in cache and add nothing to the peak."""
+    return [slice(start, start + size) for start in range(0, max(length, 1), size)]
+
+
 def term_starts(terms: Sequence[Column | Factor], start: int = 0) -> list[int]:
     """The position of each term's first coefficient, if the first term's is `start`."""
     starts, turn = [], 0

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ogive._ext.splines import b_splines
 from ogive.config import thread_count
-from ogive.engine.design import Floats
+from ogive.engine.design import Floats, in_pieces
 from ogive.parsing.dual import Dual
 
 CACHED_ROWS = 1 << 13
@@ -83,8 +83,7 @@ def polynomials(x: Any, state: State, given: Given, original: Original) -> Any:
     if isinstance(x, Dual):
         return _named(fields, list(_recurrence(x, state, len(fields))))
     matrix = np.empty((len(x), len(fields)), order="F")
-    for start in range(0, len(x), CACHED_ROWS):
-        rows = slice(start, start + CACHED_ROWS)
+    for rows in in_pieces(len(x), CACHED_ROWS):
         for k, column in enumerate(_recurrence(x[rows], state, len(fields))):
             matrix[rows, k] = column
     return FactorValues(matrix, column_names=tuple(map(str, fields)))

@@ -13,11 +13,9 @@ import pandas as pd
 
 from ogive.data.formula.bases import EVALUATED, State
 from ogive.data.limits import MAX_SPLINE_DEGREE, check_column_count
-from ogive.engine.design import Floats
+from ogive.engine.design import Floats, in_pieces
 from ogive.errors import DataError
 from ogive.parsing.dual import Dual
-
-SUMMED_ROWS = 1 << 15  # at a time, of a basis that is needed only for its means
 
 
 class NeedsRepeatedRows(Exception):
@@ -173,8 +171,7 @@ def _cubic_spline(state: State, x: Floats, frequencies: Floats | None, call: Tra
         rule = getattr(given["extrapolation"], "value", given["extrapolation"])
         options = {"extrapolation": "extend" if rule == "zero" else rule}
         free, sums = state | {"constraints": None}, np.zeros(())
-        for start in range(0, len(x), SUMMED_ROWS):
-            rows = slice(start, start + SUMMED_ROWS)
+        for rows in in_pieces(len(x)):
             columns = _evaluated(TransformCall(call.function, (x[rows],), options), free).values()
             weights = 1 if frequencies is None else frequencies[rows]
             sums = sums + [(column * weights).sum() for column in columns]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ogive._ext.families import count
 from ogive.engine.dataset import Rows
-from ogive.engine.design import Column, Floats
+from ogive.engine.design import Column, Floats, in_pieces
 from ogive.engine.inputs import as_binary, as_finite
 from ogive.engine.kernel import Vector
 from ogive.errors import DataError
@@ -29,7 +29,10 @@ def as_outcomes(
             f"{name} has more successes than the trials ({trials_name}): {successes[over][0]:.0f} "
             f"of {n[over][0]:.0f}. The trials are the successes and the failures together."
         )
-    coefficient = _log_factorial(n) - _log_factorial(successes) - _log_factorial(n - successes)
+    coefficient = np.empty(len(n))
+    for rows in in_pieces(len(n)):
+        k, m = successes[rows], n[rows]
+        coefficient[rows] = _log_factorial(m) - _log_factorial(k) - _log_factorial(m - k)
     return [successes, n, coefficient]
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ogive._ext.families import count
 from ogive.engine.dataset import Rows, total
 from ogive.engine.description import Description
-from ogive.engine.design import Design, Floats
+from ogive.engine.design import Design, Floats, in_pieces
 from ogive.engine.inputs import PanelLike, Regressors, Sampled, as_design, make_rows
 from ogive.engine.kernel import Basis, Family, Index, Kernel
 from ogive.engine.maximize import Solution, maximize, maximize_by_samples
@@ -66,6 +66,7 @@ class NegativeBinomial(Poisson):
         is_alpha = np.arange(len(self.parameters)) == self.alpha
         poisson = maximize_by_samples(simpler, self.poisson.start(objective), is_alpha)
         excess, squares = total(simpler.kernels, _moments, objective.expand(poisson.theta))
+        del simpler  # its kernels hold two columns
         root = math.sqrt(excess / squares) if excess > 0 else 0
         point = maximize_by_samples(objective, np.where(is_alpha, root, poisson.theta))
         if root and not (point.converged and point.loglik > poisson.loglik):
@@ -87,11 +88,15 @@ def _moments(poisson: Kernel, theta: Floats) -> tuple[float, float]:
 
     Each row is divided by (1 + mu)^2, so that a few large counts do not decide it.
     """
-    y, weights = poisson.rows.outcomes[0], poisson.rows.all_weights()
-    (residual,) = poisson.derivatives(theta)
-    mu = y - residual
-    precision = (1.0 if weights is None else weights) / np.square(1 + mu)
-    return float(np.sum(precision * (np.square(residual) - y))), float(np.sum(precision * mu * mu))
+    counts, weights = poisson.rows.outcomes[0], poisson.rows.all_weights()
+    (residuals,), excess, squares = poisson.derivatives(theta), 0.0, 0.0
+    for rows in in_pieces(len(counts)):
+        y, residual = counts[rows], residuals[rows]
+        mu = y - residual
+        precision = (1.0 if weights is None else weights[rows]) / np.square(1 + mu)
+        excess += float(np.sum(precision * (np.square(residual) - y)))
+        squares += float(np.sum(precision * mu * mu))
+    return excess, squares
 
 
 @on_arrays

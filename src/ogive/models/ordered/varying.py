@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogive.engine.dataset import Rows, total
-from ogive.engine.design import Floats
+from ogive.engine.design import Floats, in_pieces
 from ogive.engine.kernel import Basis, given_kernel
 from ogive.engine.likelihood import linear_index
 from ogive.engine.maximize import Solution
@@ -37,8 +37,11 @@ def negative_probabilities(solution: Solution, varying: Sequence[Equation]) -> l
 def _crossed(
     rows: Rows, varying: Sequence[Equation], bases: Sequence[Basis], values: Floats
 ) -> int:
-    indices = [linear_index(equation, rows, bases) for equation in varying]
     cuts = values[[equation.constants[0] for equation in varying]]
-    own = cuts[:, None] - given_kernel(indices, (), rows, len(values)).index_values(values)
-    crossed = (own[1:] < own[:-1]).any(axis=0)
+    crossed = np.empty(rows.length, bool)
+    for piece in in_pieces(rows.length):
+        part = Rows(tuple(design.take(piece) for design in rows.designs), ())
+        indices = [linear_index(equation, part, bases) for equation in varying]
+        own = cuts[:, None] - given_kernel(indices, (), part, len(values)).index_values(values)
+        crossed[piece] = (own[1:] < own[:-1]).any(axis=0)
     return int(np.sum(crossed if rows.fweights is None else rows.fweights[crossed], dtype=np.int64))
