@@ -7,6 +7,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 
 from ogive._ext.drivers.ahead cimport prefetch
+from ogive._ext.drivers.schedule cimport Schedule, run
 
 import numpy as np
 
@@ -28,6 +29,8 @@ cdef enum:
 
 # Beyond this a value counts as infinite, since sums of its square would overflow.
 cdef double LARGEST_VALUE = 1e140
+
+cdef double CELL_NS = 0.3
 
 LARGEST = LARGEST_VALUE
 HAS_NAN = NAN_SEEN
@@ -125,7 +128,7 @@ cdef inline Py_ssize_t item_size(const Job* job) noexcept nogil:
     return 1 if job.narrow else 4 if job.kind == cnp.NPY_FLOAT32 else 8
 
 
-cdef int run(const Job* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef int copy_rows(const Job* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     if job.kind == cnp.NPY_FLOAT64:
         return convert(<double*>job.source, job, start, count)
     if job.kind == cnp.NPY_FLOAT32:
@@ -146,7 +149,7 @@ cdef bint looks_narrow(Job job, Py_ssize_t length) noexcept nogil:
     job.target = <char*>scratch
     job.narrow = True
     job.stride *= max(1, length // PROBES)
-    return not run(&job, 0, min(length, PROBES)) & TOO_WIDE
+    return not copy_rows(&job, 0, min(length, PROBES)) & TOO_WIDE
 
 
 cdef cnp.ndarray readable(cnp.ndarray column, Py_ssize_t length):
@@ -189,6 +192,19 @@ cdef list allocate(Job* jobs, Py_ssize_t width, Py_ssize_t length):
     return copies
 
 
+ctypedef struct Table:
+    const Job* jobs
+    Py_ssize_t width, length
+    uint8_t* seen  # the flags of each block's columns
+
+
+cdef void copy_block(const void* data, Py_ssize_t block, double* _, double* __) noexcept nogil:
+    cdef const Table* table = <const Table*>data
+    cdef Py_ssize_t j, rows = min(<Py_ssize_t>BLOCK, table.length - block * BLOCK)
+    for j in range(table.width):
+        table.seen[block * table.width + j] = copy_rows(&table.jobs[j], block * BLOCK, rows)
+
+
 def snapshot(list columns, Py_ssize_t length, int threads, bint may_narrow=True):
     """Copies of the columns, and for each its HAS_NAN and HAS_INFINITY flags.
 
@@ -199,6 +215,7 @@ def snapshot(list columns, Py_ssize_t length, int threads, bint may_narrow=True)
     cdef cnp.ndarray column
     cdef list copies, flags = [], sources = [readable(source, length) for source in columns]
     cdef int flag
+    cdef Table table
     cdef Job* jobs = <Job*>calloc(width + 1, sizeof(Job))
     cdef uint8_t* seen = <uint8_t*>calloc(width * blocks + 1, 1)
     try:
@@ -210,17 +227,12 @@ def snapshot(list columns, Py_ssize_t length, int threads, bint may_narrow=True)
             jobs[j].kind = cnp.PyArray_TYPE(column)
             jobs[j].narrow = may_narrow and looks_narrow(jobs[j], length)
         copies = allocate(jobs, width, length)
-        if width * length < PARALLEL_CELLS:
-            threads = 1
-        for block in prange(blocks, nogil=True, num_threads=threads, schedule="static"):
-            for j in range(width):
-                seen[j * blocks + block] = run(
-                    &jobs[j], block * BLOCK, min(<Py_ssize_t>BLOCK, length - block * BLOCK)
-                )
+        table = Table(jobs, width, length, seen)
+        run(copy_block, &table, Schedule(blocks, CELL_NS * width * BLOCK, 0, 0), threads)
         for j in range(width):
             flag = 0
             for block in range(blocks):
-                flag |= seen[j * blocks + block]
+                flag |= seen[block * width + j]
             if flag & TOO_WIDE:
                 (copies[j],), (flag,) = snapshot([sources[j]], length, threads, False)
             flags.append(flag)

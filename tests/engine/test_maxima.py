@@ -169,3 +169,19 @@ def test_a_sample_keeps_heavy_and_rare_rows_at_their_fair_weight(has_panels):
     assert sample.length == pytest.approx(size / spacing, rel=0.01)
     assert spacing * sample.weights.sum() == pytest.approx(weights.sum(), rel=1e-3)
     assert spacing * sample.weights @ sample.designs[0].terms[0] == pytest.approx(4)
+
+
+@pytest.mark.parametrize("seed", [27, 487, 635])
+def test_newton_reaches_a_boundary_whose_hessian_changes_quickly(seed):
+    x, z, v = np.random.default_rng(seed).normal(size=(3, 200))
+    data = pd.DataFrame({"x": x, "z": z, "y": x - v, "s": 0.3 * x + 0.3 * z + v > 0})
+    fit = og.heckman("y ~ x", data, select="s ~ x + z", start={"rho": -0.9999})
+    assert fit.params["rho"] < -0.9999
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_selection_that_fits_each_cell_at_any_rho_is_refused(seed):
+    x, e, v = np.random.default_rng(seed).normal(size=(3, 300))
+    data = pd.DataFrame({"x": x > 0, "y": x + e > 0, "s": x + v > 0})
+    with pytest.raises(og.ConvergenceError, match=r"not identify"):
+        og.heckprobit("y ~ x", data, select="s ~ x")

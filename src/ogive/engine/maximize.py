@@ -35,7 +35,7 @@ class Solution:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # read only by the model itself
-    cause: str = ""  # why there is no maximum, where that is known
+    cause: str = ""  # why there is no single maximum, where that is known
 
     @property
     def at_boundary(self) -> Mask:

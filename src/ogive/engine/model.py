@@ -251,9 +251,10 @@ def _solve(objective: Objective, sampling: Sampling, start: Start) -> Solution:
     try:
         theta = None if start is None else _starting_theta(objective, start)
         solution = estimator_of(objective).solve(objective, theta)
-        if solution.point.converged and is_on_ridge(solution.objective, solution.point):
-            solution.point.converged = False
-        refuse_hidden_separation(solution.objective, solution.point)
+        point = solution.point
+        if point.converged and (solution.cause or is_on_ridge(solution.objective, point)):
+            point.converged = False
+        refuse_hidden_separation(solution.objective, point)
         return solution
     except SeparationError as error:
         error.result = _last_iterate(Solution(objective, error.result), sampling)

@@ -88,7 +88,7 @@ def highest_by_scan(objective: Objective, slot: int, first_guess: Guess) -> Solu
             f"the likelihood is as high where {name} is -1 as where it is 1, so the data do not "
             "identify it. Give the selection a regressor that the outcome does not have."
         )
-        return Solution(objective, replace(best, converged=False), cause=cause)
+        return Solution(objective, best, cause=cause)
     return _with_others(Solution(objective, best), others, [slot])
 
 
