@@ -32,6 +32,7 @@ SINGLE_NOISE, DOUBLE_NOISE = 1e-7, 1e-14
 # What QR's own rounding may do to a centred column, for each root of the number of rows. Dummies
 # come nearest to it, since a repeated value rounds the same way each time.
 QR_NOISE = 2e-15
+CLOSER_SAMPLE = 8
 PRECISION_ROWS = 2048  # looked at together
 
 
@@ -121,8 +122,13 @@ def condition(
         if regression is None
         else _has_identity(gram, request, regression)
     ):
-        gram = total(shards, _moments, request, basis, 1)
-        regression = _regress_if_clear(gram, basis)
+        # Rows that are sorted by a factor only need a closer sample.
+        closer = subsample_stride // CLOSER_SAMPLE
+        for subsample_stride in (closer, 1) if closer > 2 else (1,):
+            gram = total(shards, _moments, request, basis, subsample_stride)
+            regression = _regress_if_clear(gram, basis) if gram[0, 0] > 0 else None
+            if regression is not None and not _has_identity(gram, request, regression):
+                break
     relations = None
     for position in request.left_out:
         basis.kept[position], regression = False, None

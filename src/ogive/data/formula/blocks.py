@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -44,13 +44,18 @@ class TermColumns:
     def term_count(self) -> int:
         return self.width // _dummy_count(self.parts) if self.as_codes else self.width
 
-    def terms(self, encoded: Mapping[Atom, Encoded]) -> Sequence[Column | Factor]:
+    def terms(
+        self, encoded: Mapping[Atom, Encoded], made: dict[Any, Factor] | None = None
+    ) -> Sequence[Column | Factor]:
+        """`made` lets the terms of one design share their codes, as g and g:x can."""
         if not self.as_codes:
             if len(self.parts) == 1 and self.scale == 1:
                 ((atom, coding),) = self.parts
                 return _expand(coding, encoded[atom])
             return self._products(self.parts, encoded, None)
-        factor = self._factor(encoded)
+        made = {} if made is None else made
+        key = tuple((atom, x.names) for atom, x in self.parts if x.dummies is not None)
+        factor = made[key] = made.get(key) or self._factor(encoded)
         numeric = [part for part in self.parts if part[1].dummies is None]
         if not numeric and self.scale == 1:
             return [factor]
@@ -70,19 +75,18 @@ class TermColumns:
         return [functools.reduce(_times, product) for product in itertools.product(*parts[::-1])]
 
     def _factor(self, encoded: Mapping[Atom, Encoded]) -> Factor:
-        codes, width = None, 1
-        factors = [(a, x.dummies, len(x.names)) for a, x in self.parts if x.dummies is not None]
-        for atom, dummies, count in factors:
-            # A base level takes the sum below zero, whatever the later factors add.
-            base = -1 if len(factors) == 1 else -2 * MAX_COLUMNS
-            table = np.where(dummies < 0, base, dummies * width).astype(np.int32)
-            part = look_up(table, np.asarray(encoded[atom]))
+        factors = [(atom, x.dummies) for atom, x in self.parts if x.dummies is not None]
+        codes, width, is_crossed = None, 1, len(factors) > 1
+        for atom, dummies in factors:
+            part = np.ascontiguousarray(encoded[atom], np.int32)
+            if is_crossed or dummies.min() < 0:
+                # A base level takes the sum below zero, whatever the later factors add.
+                table = np.where(dummies < 0, -MAX_COLUMNS if is_crossed else -1, dummies * width)
+                part = look_up(table.astype(np.int32), part)
             codes = part if codes is None else np.add(codes, part, out=codes)
-            width *= count
+            width *= int(dummies.max()) + 1
         assert codes is not None
-        if len(factors) > 1:
-            np.maximum(codes, -1, out=codes)
-        return Factor(codes, width)
+        return Factor(np.maximum(codes, -1, out=codes) if is_crossed else codes, width)
 
 
 def _dummy_count(parts: Parts) -> int:

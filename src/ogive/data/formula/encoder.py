@@ -83,7 +83,8 @@ class Encoder:
         return self.assemble(encoded, columns), missing
 
     def assemble(self, encoded: Mapping[Atom, Encoded], columns: Columns) -> Design:
-        return self._design([t for block in self.blocks for t in block.terms(encoded)], columns)
+        made: dict[Any, Factor] = {}
+        return self._design([t for x in self.blocks for t in x.terms(encoded, made)], columns)
 
     def redesign(self, design: Design, columns: Columns, changed: Collection[str]) -> Design:
         """The design of `columns`, which differ from those of `design` only in `changed`.
