@@ -22,6 +22,7 @@ from ogive._ext.multilevel.window cimport add_means
 cnp.import_array()
 
 # Past this many doubles of the family's output for one group, the second sweep calls it again.
+# Past three effects a pass is long enough to clear eight times as many.
 cdef Py_ssize_t MOST_STORED = 1 << 17
 # A cross-product takes in more groups until they have touched this many levels of factors.
 cdef int SHARED_LEVELS = 12
@@ -155,7 +156,7 @@ cdef class MultilevelDriver:
             longest = max(longest, level.rows[group + 1] - level.rows[group])
         # Every pass clears this room, so there is no more of it than a group can use.
         self.job.stored_calls = min(
-            MOST_STORED // output_size(self.job.response.indices, 2),
+            (MOST_STORED << 3 * (level.effects > 3)) // output_size(self.job.response.indices, 2),
             longest * (rule_capacity(self.job.ladder, level.effects) // BLOCK + 1),
         )
         return 0

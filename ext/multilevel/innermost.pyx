@@ -8,7 +8,7 @@ cimport numpy as cnp
 
 from ogive._ext.drivers.gram cimport Lines
 from ogive._ext.drivers.indices cimport Plan, lines_of
-from ogive._ext.drivers.lanes cimport LANES, NO_LANES, Lanes, dot
+from ogive._ext.drivers.lanes cimport LANES, NO_LANES, PADDING, Lanes, dot
 from ogive._ext.drivers.response cimport output_size, respond
 from ogive._ext.math.block cimport BLOCK, STRIDE, first, second
 from ogive._ext.math.elementary cimport log
@@ -224,8 +224,10 @@ cdef inline void sweep(
     cdef Py_ssize_t start, end = level.rows[group + 1], size = output_size(job.response.indices, 2)
     cdef Tile tile
     cdef int e, width, node = 0, calls = 0
+    # A tile of several rows adds to each node's scores less often.
+    cdef int widest = max(BLOCK // (end - level.rows[group]) // PADDING * PADDING, BLOCK // 4)
     while node < rule.count:
-        width = vectors if vectors else min(<int>BLOCK, rule.count - node) // LANES
+        width = vectors if vectors else min(widest, rule.count - node) // LANES
         tile.nodes, tile.weights = width * LANES, rule.weights + node
         for e in range(effects):
             tile.values[e] = (
