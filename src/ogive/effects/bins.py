@@ -7,7 +7,7 @@ sums, however many functions there are: a factor's levels, or the points of an i
 
 import functools
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2
@@ -33,14 +33,15 @@ POINTS = chebpts2(POWERS)
 TO_COEFFICIENTS = np.linalg.inv(np.vander(POINTS, increasing=True)).T
 
 
-class Grid(NamedTuple):
+@dataclass
+class Grid:
     """A Source whose index takes these values."""
 
     values: Floats
     length: int
-    weights: None = None
+    weights: Floats | None = None
 
-    def index(self, key: Hashable) -> Index:  # type: ignore[override]
+    def index(self, key: Hashable) -> Index:
         design = Design(self.length, (), (), offset=self.values)
         return Index(design, Basis.raw(design))
 
@@ -57,7 +58,7 @@ def sums(quantities: Sequence[Expr], source: compiler.Source, params: Floats) ->
         binned = _binned([quantities[k] for k in numbers], leaf, source, params)
         if binned is not None:
             found[numbers], is_left[numbers] = binned, False
-    if left := [quantities[k] for k in np.flatnonzero(is_left)]:
+    if left := [quantities[k] for k in np.flatnonzero(is_left).tolist()]:
         found[is_left] = compiler.sums(left, source, params)
     return found
 

@@ -183,7 +183,8 @@ def joint_frequencies(model: Predictor) -> pd.DataFrame:
 
 
 def _observed_counts(part: Sample, job: Averaging, members: Sequence[int], size: int) -> Floats:
-    return np.bincount(_observed(part, members).clip(-1) + 1, job.weights(part), size + 1)[1:]
+    counts = np.bincount(_observed(part, members).clip(-1) + 1, job.weights(part), size + 1)
+    return counts[1:].astype(np.float64)
 
 
 def _observed(part: Sample, members: Sequence[int]) -> Ints:

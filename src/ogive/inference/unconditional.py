@@ -171,7 +171,7 @@ def _scored(batch: Batch, sample: Sample) -> _Scored:
     own = [place for place, expr in enumerate(batch.exprs) if expr not in levels]
     means = [np.array(list(found.values()))[..., own]]
     means += [np.array([each.means[key] for key in found]) for each in interpolants]
-    by_points = (multiples[:, [*map(places.get, x.levels)]] @ x.weights for x in interpolants)
+    by_points = (multiples[:, [places[k] for k in x.levels]] @ x.weights for x in interpolants)
     return _Scored(
         replace(batch.job, params=params),
         [*(batch.exprs[k] for k in own), *(expr for x in interpolants for expr in x.points)],

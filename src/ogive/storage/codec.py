@@ -112,7 +112,8 @@ def _native(value: Any) -> Any:
 def _is_plain(values: Sequence[Any]) -> bool:
     """One look clears a million levels or numbers."""
     types = set(map(type, values))
-    return types <= PLAIN or (types == {float} and math.isfinite(sum(values)))
+    numbers = values if types == {float} else (x for x in values if type(x) is float)
+    return types <= PLAIN or (types - {float} <= PLAIN and math.isfinite(sum(numbers)))
 
 
 def _conformed(value: Any, hint: Any, *, writing: bool) -> Any:

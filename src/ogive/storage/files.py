@@ -80,7 +80,10 @@ def read(path: FilePath, functions: Functions) -> Saved:
     if version > VERSION:
         raise newer(path, f"is in format {version}, and this release reads up to {VERSION}")
     try:
-        if _checksum(_text(file.get("fit"))) != file.get("checksum"):
+        # Writing the text again, which is slow, is needed only if the file has been reformatted.
+        own = raw.partition(b'\n"fit":')[2].rstrip()[:-1].decode(errors="replace")
+        checksum = file.get("checksum")
+        if _checksum(own) != checksum and _checksum(_text(file.get("fit"))) != checksum:
             raise Unreadable("it has changed since it was saved")
         return _checked(file["fit"], functions)
     except SpecificationError:

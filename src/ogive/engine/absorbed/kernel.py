@@ -354,16 +354,14 @@ class ProjectedKernel(Kernel):
             self._last = theta.copy(), *self.part.scores(self.effects.coefficients(theta))
         return self._last[1:]
 
-    def _sums(self, theta: Floats, *clusters: Any, further: Floats | None = None) -> Floats:
+    def _sums(self, theta: Floats, *options: Any) -> Floats:
         part, loadings = self.part, np.ascontiguousarray(self.effects.loadings)
         vectors, threads = self._vectors(theta), thread_count()
-        return projected_scores(
-            part.indices, part.layout, loadings, *vectors, threads, *clusters, further=further
-        )
+        return projected_scores(part.indices, part.layout, loadings, *vectors, threads, *options)
 
     def outer_with(self, theta: Floats, further: Floats) -> Floats:
         """The rows' outer products of v (x~, p), where `further` has a row for each p."""
-        return self._sums(theta, further=further)
+        return self._sums(theta, None, 0, 0, False, further)
 
     def evaluate(self, theta: Floats, order: int, subsample_stride: int) -> Sums:
         raise TypeError("The effects are maximised over all parts at once, by the objective.")
