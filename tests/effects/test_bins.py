@@ -36,6 +36,7 @@ def test_effects_are_those_of_the_rows(model, formula, options, is_binned, monke
     fit, found, binned = model(formula, simulated(), **options), [], bins._binned
     variables = "x" if "panel" in options else ["x", "g"]
     monkeypatch.setattr(bins, "_binned", lambda *given: found.append(binned(*given)) or found[-1])
+    monkeypatch.setattr(bins, "FIXED_COST", 0)
     effects = fit.effects(variables=variables)
     assert found and all((each is not None) == is_binned for each in found)
     monkeypatch.setattr(bins, "FEWEST_ROWS", ROWS)

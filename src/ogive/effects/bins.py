@@ -17,14 +17,15 @@ from ogive.config import thread_count
 from ogive.effects import compiler
 from ogive.effects.graph import Expr, gradient, in_order
 from ogive.engine.dataset import Rows
-from ogive.engine.design import Design, Floats
+from ogive.engine.design import Column, Design, Floats
 from ogive.engine.kernel import Basis, Index, Vector, bind_indices
 
 BINS = (128, 1024)  # the second only if the first are too wide
-# With fewer rows for each point of the bins, or fewer operations, it is quicker to sum directly.
-FEWEST_ROWS = 8
-FEWEST_OPERATIONS = 30
+FEWEST_ROWS = 8  # for each point of the bins
+# What the bins cost, in operations on one row: for each row, and once.
+ROW_COST, FIXED_COST = 22, 1.2e6
 MOST_MOMENTS = 1 << 22
+GLANCE = 16  # one row in this many
 # The most that the last Chebyshev terms may be, as a share of the sum. What they leave out is
 # about a hundredth of that.
 TOLERANCE = 1e-11
@@ -54,7 +55,9 @@ def sums(quantities: Sequence[Expr], source: compiler.Source, params: Floats) ->
     if source.length < FEWEST_ROWS * POWERS * BINS[0]:
         return compiler.sums(quantities, source, params)
     found, is_left = np.empty((len(quantities), 1 + len(params))), np.ones(len(quantities), bool)
-    for leaf, numbers in _by_index(tuple(quantities)).items():
+    for leaf, numbers, operations in _by_index(tuple(quantities)):
+        if source.length * (operations - ROW_COST) < FIXED_COST:
+            continue
         binned = _binned([quantities[k] for k in numbers], leaf, source, params)
         if binned is not None:
             found[numbers], is_left[numbers] = binned, False
@@ -64,8 +67,8 @@ def sums(quantities: Sequence[Expr], source: compiler.Source, params: Floats) ->
 
 
 @functools.lru_cache(maxsize=64)
-def _by_index(quantities: tuple[Expr, ...]) -> dict[Expr, list[int]]:
-    """The numbers of the quantities that read only one index, where there is enough to save."""
+def _by_index(quantities: tuple[Expr, ...]) -> list[tuple[Expr, list[int], int]]:
+    """Each index, the numbers of the quantities that read only it, and their operations."""
     # One walk serves all the quantities. Two leaves are enough to rule one out.
     read: dict[Expr, tuple[Expr, ...]] = {}
     for node in in_order(quantities):
@@ -75,13 +78,12 @@ def _by_index(quantities: tuple[Expr, ...]) -> dict[Expr, list[int]]:
     for number, expr in enumerate(quantities):
         if [leaf.op for leaf in read[expr]] == ["index"]:
             found.setdefault(read[expr][0], []).append(number)
-
-    def is_worthwhile(numbers: list[int]) -> bool:
+    groups = []
+    for leaf, numbers in found.items():
         operations = [x.op for x in in_order(quantities[k] for k in numbers) if not x.uniform]
-        # A user's function may do anything between the points.
-        return len(operations) >= FEWEST_OPERATIONS and "outside" not in operations
-
-    return {leaf: numbers for leaf, numbers in found.items() if is_worthwhile(numbers)}
+        if "outside" not in operations:  # a user's function may do anything between the points
+            groups.append((leaf, numbers, len(operations)))
+    return groups
 
 
 @np.errstate(all="ignore")
@@ -102,21 +104,24 @@ def _binned(
         if count * POWERS > min(source.length / FEWEST_ROWS, MOST_MOMENTS / len(params)):
             break
         width = spread * (1 + 1e-9) / count
-        table = moments(bound, low, width, count, thread_count())
-        (used,) = table[:, 0, 0].nonzero()
-        points = (low + width * (used[:, None] + (POINTS + 1) / 2)).ravel()
+        points = (low + width * (np.arange(count)[:, None] + (POINTS + 1) / 2)).ravel()
         known = compiler.per_row([x for _, _, x in uses], Grid(points, len(points)), params)
-        terms = known.reshape(len(uses), len(used), POWERS) @ TO_COEFFICIENTS
-        weights = abs(table[used, 0, 0])
-        # The last Chebyshev polynomial's highest power has the coefficient 2^(POWERS - 2).
-        last, sizes = (
-            abs(terms[..., -1]) @ weights / 2 ** (POWERS - 2),
-            abs(terms[..., 0]) @ weights,
-        )
-        if (np.isfinite(sizes) & (last < TOLERANCE * sizes)).all():
-            by_column = table[used].transpose(0, 2, 1).reshape(len(points), -1)
-            return _gathered(uses, terms.reshape(len(uses), -1), by_column)
+        terms = known.reshape(len(uses), count, POWERS) @ TO_COEFFICIENTS
+        # A few rows show whether the pass would be wasted, as when outliers widen the bins.
+        glance = np.bincount(((values[::GLANCE] - low) / width).astype(np.intp), None, count)
+        if _is_exact(terms, glance):
+            table = moments(bound, low, width, count, thread_count())
+            if _is_exact(terms, abs(table[:, 0, 0])):
+                by_column = table.transpose(0, 2, 1).reshape(len(points), -1)
+                return _gathered(uses, terms.reshape(len(uses), -1), by_column)
     return None
+
+
+def _is_exact(terms: Floats, weights: Column) -> bool:
+    """`terms` has the coefficients of each function in each bin, and `weights` is by bin."""
+    # The last Chebyshev polynomial's highest power has the coefficient 2^(POWERS - 2).
+    last, sizes = abs(terms[..., -1]) @ weights / 2 ** (POWERS - 2), abs(terms[..., 0]) @ weights
+    return bool((np.isfinite(sizes) & (last < TOLERANCE * sizes)).all())
 
 
 def _gathered(uses: Sequence[tuple[int, Expr | None, Expr]], terms: Floats, sums: Floats) -> Floats:

@@ -17,6 +17,8 @@ from ogive.engine.estimate import Estimate
 from ogive.engine.kernel import Kernel, Sums
 from ogive.engine.sandwich import sandwich
 
+STRETCH = 1 << 12  # positions at a time, which then stay in cache
+
 
 class Influence(Protocol):
     """In one part, sum k moves by its `scores` times `fitted[k]`, and by `departures[k]`."""
@@ -54,7 +56,12 @@ def joint_covariance(estimate: Estimate, influences: Shards[Influence], count: i
 
 
 def _information(influence: Influence) -> Floats:
-    return np.asarray((influence.fitted * influence.curvatures) @ influence.fitted.T)
+    fitted, matrix = influence.fitted, np.zeros((len(influence.fitted),) * 2)
+    for start in range(0, fitted.shape[1], STRETCH):
+        span = slice(start, start + STRETCH)
+        roots = fitted[:, span] * np.sqrt(abs(influence.curvatures[span]))
+        matrix += roots @ roots.T
+    return matrix
 
 
 class _Joint(Kernel):

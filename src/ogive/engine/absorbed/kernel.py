@@ -287,7 +287,8 @@ class Projection:
 
     def right_side(self, values: Floats) -> Floats:
         """The r of S c = r, for the regression of values / weights on all the dummies."""
-        return self._swept(values, np.zeros(self.part.size - self.part.slopes), None)
+        zeros = np.zeros(self.part.size - self.part.slopes)
+        return self._swept(values, zeros, None) if len(zeros) else zeros
 
     def fitted(self, values: Floats, solution: Floats) -> Floats:
         """That regression's fit at each position, given its c. It is zero in the padding."""
