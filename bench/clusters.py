@@ -28,6 +28,7 @@ COSTS: dict[str, dict[str, Any]] = {
     "1,000 clusters": {"cluster": "town"},
     "111,000 panels": {"cluster": "id"},
     "100,000 scattered clusters": {"cluster": "firm"},
+    "500,000 scattered pairs": {"cluster": "pair"},
     "panels and 9 periods": {"cluster": ["id", "period"]},
     "1,000 by 100,000": {"cluster": ["town", "firm"]},
     "weights and 1,000 clusters": {"weights": "w", "cluster": "town"},
@@ -78,7 +79,7 @@ def speed(rounds: int = 5) -> None:
     data["town"], data["firm"], data["psu"] = (
         random.integers(k, size=rows) for k in (1000, 100_000, 2)
     )
-    data["w"] = random.uniform(1, 3, rows)
+    data["w"], data["pair"] = random.uniform(1, 3, rows), random.permutation(rows) // 2
     _costs(formula, data, COSTS, rounds)
     wide = {"a 1,000-level factor, panels and periods": COSTS["panels and 9 periods"]}
     _costs(f"{formula} + C(town)", data.head(60_000), wide, rounds)

@@ -3,7 +3,8 @@
     python bench/formulas.py [--rounds 7] [--only TEXT]
 
 The jobs take turns, and each one's best time counts: by the clock, or in CPU time if
-OMP_NUM_THREADS=1. Memory is the peak that a job adds, as a multiple of ten regressors in float64.
+OMP_NUM_THREADS=1. Memory is the peak that a job adds, as a multiple of the ten plain regressors in
+float64, and then of all its numeric regressors: a spline's columns count, but no factor's dummies.
 """
 
 import argparse
@@ -28,6 +29,7 @@ class Job(NamedTuple):
     name: str
     call: Callable[[], object]
     target: float | None = None
+    added: int = 0  # numeric regressors beyond the plain ones
 
 
 def simulated(rows: int, levels: int) -> pd.DataFrame:
@@ -37,8 +39,11 @@ def simulated(rows: int, levels: int) -> pd.DataFrame:
     codes, z = random.integers(levels, size=rows), random.normal(size=rows)
     index = data.sum(axis=1) / 5 + random.normal(size=levels)[codes] / 5 + np.sin(z) / 5
     names = [f"state {j:04}" for j in range(levels)]
-    return data.assign(
+    data = data.assign(
         y=(index + random.normal(size=rows) > 0) * 1, z=z, g=pd.Categorical.from_codes(codes, names)
+    )
+    return data.assign(
+        year=random.integers(1995, 2015, rows), size=random.normal(size=levels)[codes]
     )
 
 
@@ -54,16 +59,24 @@ def large_jobs() -> list[Job]:
         "Arrow": data.astype({"g": "str"}).astype({"g": "string[pyarrow]"}),
         "polars": pl.from_pandas(data).cast({"g": pl.String}),
     }
+    random, regressors = np.random.default_rng(1), list(data.columns[:REGRESSORS])
+    gaps = data.assign(**{x: data[x].mask(random.random(len(data)) < 0.02) for x in regressors})
+    nullable = gaps.astype(dict.fromkeys(regressors, "Float64"))
     fit = og.probit(PLAIN + " + g", data)
     return [
         Job("plain, 1,000,000 rows", fitting("", data)),
         Job("a 47-level categorical", fitting(" + g", data), 1.6),
         *(Job(f"as text: {kind}", fitting(" + g", text), 2.2) for kind, text in texts.items()),
-        Job("g * z", fitting(" + g * z", data), 4),
-        Job("bs(z, df=6)", fitting(" + bs(z, df=6)", data), 4),
-        Job("cr(z, df=6)", fitting(" + cr(z, df=6)", data), 4),
-        Job("poly(z, 3)", fitting(" + poly(z, 3)", data), 4),
-        Job("g + bs(z):C(g)", fitting(" + g + bs(z):C(g)", data)),
+        Job("g * z", fitting(" + g * z", data), 4, 1),
+        Job("bs(z, df=6)", fitting(" + bs(z, df=6)", data), 4, 6),
+        Job("cr(z, df=6)", fitting(" + cr(z, df=6)", data), 4, 6),
+        Job("poly(z, 3)", fitting(" + poly(z, 3)", data), 4, 3),
+        Job("g + bs(z):C(g)", fitting(" + g + bs(z):C(g)", data), None, 3),
+        Job("g + C(year)", fitting(" + g + C(year)", data)),
+        Job("the same, sorted by both", fitting(" + g + C(year)", data.sort_values(["g", "year"]))),
+        Job("g + a collinear column", fitting(" + g + size", data), None, 1),
+        Job("2% missing in each column", fitting("", gaps)),
+        Job("the same, as Float64", fitting("", nullable)),
         Job("predict(se=True) with g", lambda: fit.predict(data, se=True), 3),
     ]
 
@@ -91,7 +104,8 @@ def report(jobs: list[Job], rows: int, rounds: int, clock: Callable[[], float]) 
         memory = tracemalloc.get_traced_memory()[1] / (8 * REGRESSORS * rows)
         tracemalloc.stop()
         times = f"{1e3 * seconds:8.1f}{seconds / best[0]:8.2f}"
-        print(f"{job.name:28}{times}{job.target or '':>8}{memory:8.2f}", flush=True)
+        shares = f"{memory:8.2f}{memory * REGRESSORS / (REGRESSORS + job.added):8.2f}"
+        print(f"{job.name:28}{times}{job.target or '':>8}{shares}", flush=True)
 
 
 def main() -> None:
@@ -103,7 +117,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", og.OgiveWarning)  # cr spans the constant
     clock = time.process_time if thread_count() == 1 else time.perf_counter
-    print(f"{'':28}{'ms':>8}{'ratio':>8}{'target':>8}{'memory':>8}")
+    print(f"{'':28}{'ms':>8}{'ratio':>8}{'target':>8}{'memory':>8}{'of all':>8}")
     for (plain, *others), rows in ((large_jobs(), 1_000_000), (wide_jobs(), 60_000)):
         if chosen := [job for job in others if arguments.only in job.name]:
             report([plain, *chosen], rows, arguments.rounds, clock)

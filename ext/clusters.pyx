@@ -72,10 +72,14 @@ def members(const int[:] codes, Py_ssize_t count):
     """The last row of each group, or -1 if it has none. Rows coded -1 or `count` are in none."""
     result = np.full(count + 2, -1, np.int32)
     cdef int[::1] rows = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(codes.shape[0]):
-            rows[min(<size_t>(codes[i] + 1), <size_t>(count + 1))] = i
+    cdef Py_ssize_t i, start, length = codes.shape[0], tail = 32 * count
+    # A few groups are usually all among the last rows.
+    for start in (length - tail if 4 * tail < length - 4096 else 0, 0):
+        with nogil:
+            for i in range(start, length):
+                rows[min(<size_t>(codes[i] + 1), <size_t>(count + 1))] = i
+        if not start or result[1:count + 1].min(initial=0) >= 0:
+            break
     return result[1:count + 1]
 
 

@@ -159,7 +159,7 @@ def _code_by_table(values: Column) -> tuple[Codes, Column] | None:
     if not len(values):
         return None
     low, high = values.min().item(), values.max().item()
-    if not (high - low <= 2 * len(values) + 256 and abs(low) < 2**53):
+    if not (high - low <= 2 * len(values) + 256 and max(-low, high) < 2**53):
         return None
     found = number_in_order(values, low, int(high - low) + 1) if low == int(low) else None
     return found and (found[0], found[1].nonzero()[0] + int(low))
