@@ -223,13 +223,16 @@ cdef inline bint has_one_code(const int* codes, int rows) noexcept nogil:
 cdef void add_at(const int* places, const double* values, int rows, double* sums) noexcept nogil:
     """sums[places[i]] += values[i]"""
     cdef Lanes total = NO_LANES
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, k
     if has_one_code(places, rows):  # or else each row would wait for the one before
         for i in range(BLOCK // LANES):
             total += (<const Lanes*>values)[i]
         sums[places[0]] += lane_sum(total)
         return
-    for i in range(rows):
+    for i in range(0, rows - 3, 4):
+        for k in range(4):
+            sums[places[i + k]] += values[i + k]
+    for i in range(rows - rows % 4, rows):
         sums[places[i]] += values[i]
 
 

@@ -6,11 +6,12 @@ codes and perhaps multiplied by a value, and an offset. Negative slots name the 
 
 cimport numpy as cnp
 
+from ogive._ext.drivers.ahead cimport fetch_column
 from ogive._ext.drivers.columns cimport read, view
 from ogive._ext.drivers.combine cimport STRIP, mix_lines
 from ogive._ext.drivers.gram cimport TILE, add_at, add_by_code, add_dots, add_gram
 from ogive._ext.drivers.lanes cimport LANES, NO_LANES, Lanes, padded
-from ogive._ext.math.block cimport BLOCK, STRIDE, second
+from ogive._ext.math.block cimport BLOCK, STRIDE, Input, Output, second
 
 cnp.import_array()
 
@@ -180,12 +181,34 @@ cdef void load_regressors(const Regressors* design, Block* block, Py_ssize_t sta
         mix_lines(x, design.count, design.mix, block.padded)
 
 
+cdef void load_lookup(
+    const Lookup* lookup, Py_ssize_t start, int rows, int* slots, double* values
+) noexcept nogil:
+    cdef double given[BLOCK]
+    cdef int codes[BLOCK]
+    cdef const int* table = lookup.slots
+    cdef Ahead ahead = Ahead(&lookup.codes, NULL, start + rows)
+    cdef double value
+    cdef Py_ssize_t i, k
+    read(&lookup.codes, start, rows, given)
+    fetch_column(&ahead)
+    fill(given, rows, padded(rows), -1)
+    for i in range(padded(rows)):
+        codes[i] = <int>given[i]
+    for i in range(0, padded(rows), 8):
+        for k in range(8):
+            slots[i + k] = table[codes[i + k]]
+    if lookup.values.data:
+        read(&lookup.values, start, rows, values)
+        for i in range(rows):  # a row with no code may hold anything
+            value = values[i]
+            values[i] = value if given[i] >= 0 else 0
+
+
 cdef void load(const Plan* plan, Block* block, Py_ssize_t start, int rows) noexcept nogil:
     """Read a block. The padding repeats its first row, so families meet only real values."""
     cdef double* line
-    cdef int* slots
-    cdef double value
-    cdef int i, j
+    cdef int j
     block.rows, block.padded = rows, padded(rows)
     block.ahead = Ahead(plan.columns, plan.outcome + plan.outcomes, start + rows)
     for j in range(plan.designs):
@@ -195,16 +218,9 @@ cdef void load(const Plan* plan, Block* block, Py_ssize_t start, int rows) noexc
         read(&plan.outcome[j], start, rows, line)
         fill(line, rows, block.padded, line[0])
     for j in range(plan.lookups):
-        read(&plan.lookup[j].codes, start, rows, block.factor)
-        slots = block.slots + j * STRIDE
-        for i in range(rows):
-            slots[i] = plan.lookup[j].slots[<int>block.factor[i]]
-        if plan.lookup[j].values.data:
-            line = block.values + j * STRIDE
-            read(&plan.lookup[j].values, start, rows, line)
-            for i in range(rows):  # a row with no code may hold anything
-                value = line[i]
-                line[i] = value if block.factor[i] >= 0 else 0
+        load_lookup(
+            &plan.lookup[j], start, rows, block.slots + j * STRIDE, block.values + j * STRIDE
+        )
     read_or(&plan.fweights, start, rows, 1, block.fweight)
     read_or(&plan.weights, start, rows, 1, block.weight)
     fill(block.fweight, rows, block.padded, 0)
@@ -236,11 +252,23 @@ cdef inline void add_combination(
         out += STRIP // LANES
 
 
+cdef void add_looked_up(
+    Input theta, const int* slots, Input values, int rows, Output line
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if values:
+        for i in range(rows):
+            line[i] += theta[slots[i]] * values[i]
+    else:
+        for i in range(rows):
+            line[i] += theta[slots[i]]
+
+
 cdef void form_indices(
     const Plan* plan, Block* block, Py_ssize_t start, const double* theta
 ) noexcept nogil:
     cdef double* line
-    cdef int i, j, k
+    cdef int j, k
     for k in range(plan.indices):
         line = block.index + k * STRIDE
         if not plan.index[k].offset.data and plan.index[k].first_lookup == plan.index[k].end_lookup:
@@ -248,12 +276,10 @@ cdef void form_indices(
             continue
         read_or(&plan.index[k].offset, start, block.rows, 0, line)
         for j in range(plan.index[k].first_lookup, plan.index[k].end_lookup):
-            if plan.lookup[j].values.data:
-                for i in range(block.rows):
-                    line[i] += theta[block.slots[j * STRIDE + i]] * block.values[j * STRIDE + i]
-            else:
-                for i in range(block.rows):
-                    line[i] += theta[block.slots[j * STRIDE + i]]
+            add_looked_up(
+                theta, block.slots + j * STRIDE,
+                block.values + j * STRIDE if plan.lookup[j].values.data else NULL, block.rows, line,
+            )
         fill(line, block.rows, block.padded, line[0])
         if plan.index[k].width:
             add_combination(lines_of(plan, block, k), theta, block.padded, False, <Lanes*>line)
