@@ -128,7 +128,9 @@ def _from_mapping(data: Mapping[Any, Any]) -> Any:
         raise DataError(
             "The Series in the data have different indexes. Join them into one DataFrame."
         )
-    return {name: np.nan if column is None else column for name, column in data.items()}
+    # As views, which Snapshot can tell from arrays that were made by a conversion.
+    columns = {name: x.view() if type(x) is np.ndarray else x for name, x in data.items()}
+    return {name: np.nan if column is None else column for name, column in columns.items()}
 
 
 def _from_other(data: Any) -> Any:
