@@ -32,6 +32,7 @@ def health() -> pd.DataFrame:
     return frame.assign(
         hsat5=np.digitize(frame["hsat"], [3.5, 5.5, 7.5, 8.5]),
         visits4=np.digitize(frame["docvis"], [0.5, 2.5, 5.5]),
+        share=frame["hsat"] / 10,
         spend=spend.where(frame["doctor"] == 1),
     )
 

@@ -47,7 +47,9 @@ class Job:
     def kind(self) -> str:
         if self.effects:
             return f"{'multilevel' if '(' in self.effects else 'fixed'} {self.model}"
-        return "panel " * ("panel" in self.options) + self.model
+        if self.options.get("method") == "firth":
+            return "firth logit"
+        return "panel " * ("panel" in self.options) + "het" * ("scale" in self.options) + self.model
 
     @property
     def formulas(self) -> list[str]:
@@ -57,9 +59,9 @@ class Job:
     @property
     def columns(self) -> list[str]:
         names = [name for outcome, terms in self.equations for name in (outcome, *terms)]
-        grouping = (self.options.get(option) for option in ("panel", "group"))
-        names += [name for name in grouping if isinstance(name, str)]
-        return list(dict.fromkeys(names + re.findall(r"[A-Za-z_]\w*", self.effects)))
+        texts = [self.options.get(option) for option in ("panel", "group", "scale")]
+        further = " ".join([*(text for text in texts if isinstance(text, str)), self.effects])
+        return list(dict.fromkeys(names + re.findall(r"[A-Za-z_]\w*", further)))
 
     def fitter(self) -> Callable[..., og.Result]:
         formulas = self.formulas
@@ -190,6 +192,21 @@ JOBS = [
               equations=(INCOME, ("public", (*OWN, "educ")), SATISFACTION),
               options={"kinds": ["linear", "probit", "oprobit"]}, target=3, yardstick=BIVARIATE,
               fastest=OPENECON),
+    on_health("ordered logit", model="ologit", equations=(("hsat", X),), fastest=OPENECON),
+    on_health("complementary log-log", model="cloglog", equations=(("doctor", X),),
+              fastest=(*STATSMODELS, *OPENECON)),
+    on_health("heteroskedastic probit", model="probit", equations=(("doctor", X),),
+              options={"scale": "female + hhninc"}, fastest=OPENECON),
+    on_health("fractional logit", model="fraclogit", equations=(("share", X),),
+              fastest=(*STATSMODELS, *OPENECON)),
+    on_health("lognormal hurdle", model="hurdle", equations=(("docvis", X),),
+              options={"dist": "lognormal"}, fastest=OPENECON),
+    on_small("Firth logit", model="logit", equations=(("y", Z[:7]),), options={"method": "firth"},
+             fastest=OPENECON),
+    on_health("random-effects logit", model="logit", equations=(("doctor", X),),
+              options={"panel": "id"}, fastest=("glmm",), leeway=0.5),
+    on_health("random-effects Poisson", model="poisson", equations=(("docvis", X),),
+              options={"panel": "id"}, fastest=("glmm",), leeway=0.5),
     on_health("negative binomial", model="negbin", equations=(("docvis", X),), target=15,
               fastest=OPENECON),
     on_large("Poisson", model="poisson", equations=(("visits", Z),), target=8, fastest=STATSMODELS),
@@ -197,6 +214,8 @@ JOBS = [
               effects=TWO_WAYS, target=6, fastest=FEREG),
     on_health("fixed-effects probit", model="probit", equations=CHANGING, options=UNCORRECTED,
               effects=TWO_WAYS, target=15, fastest=FIXEST),
+    on_health("fixed-effects Poisson", model="poisson", equations=(("docvis", CHANGING[0][1]),),
+              effects=TWO_WAYS, fastest=FEREG),
     on_health("conditional logit", model="clogit", equations=CHANGING, options=BY_ID, target=45,
               fastest=("R survival",)),
     on_panel("fixed-effects logit", model="logit", equations=BINARY, options=UNCORRECTED,

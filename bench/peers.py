@@ -15,7 +15,7 @@ from jobs import Job
 from timing import SETTINGS, Timing, in_gretl, in_python, in_r
 
 # The options of a job that reach its peers too.
-SHARED_OPTIONS = ("left", "right", "method", "panel", "group")
+SHARED_OPTIONS = ("left", "right", "method", "panel", "group", "scale", "dist")
 
 
 def python_peer(name: str, job: Job, frame: pd.DataFrame) -> Timing:
@@ -24,7 +24,7 @@ def python_peer(name: str, job: Job, frame: pd.DataFrame) -> Timing:
     data = io.BytesIO()
     np.savez(data, **{column: frame[column].to_numpy() for column in job.columns})
     files = {
-        "problem.json": json.dumps(problem | {"options": options}).encode(),
+        "problem.json": json.dumps(problem | {"kind": job.kind, "options": options}).encode(),
         "data.npz": data.getvalue(),
     }
     return in_python(name, files, *frame[job.columns].select_dtypes("category"))
@@ -109,18 +109,21 @@ def r_fixest(job: Job, frame: pd.DataFrame) -> Timing:
 
 Peer = Callable[[Job, pd.DataFrame], Timing]
 BINARY = {"probit", "logit"}
+PANEL = {"panel probit", "panel logit", "panel poisson"}
 # What each peer fits, by `Job.kind`.
 # fmt: off
 IN_PYTHON = {
-    "statsmodels": {*BINARY, "mlogit", "poisson", "negbin"},
+    "statsmodels": {*BINARY, "mlogit", "poisson", "negbin", "cloglog", "fraclogit"},
     "scikit-learn, Newton": {"logit", "mlogit"},
     "scikit-learn, L-BFGS": {"logit", "mlogit"},
     "glum": {"logit"},
     "polars_reg": BINARY,
     "openecon": {*BINARY, "oprobit", "ologit", "mlogit", "tobit", "heckman", "heckprobit",
                  "biprobit", "ivprobit", "ivtobit", "poisson", "negbin", "clogit", "panel probit",
-                 "panel logit"},
-    "glmm": {"panel probit", "panel logit", "multilevel probit", "multilevel logit"},
+                 "panel logit", "panel poisson", "hetprobit", "cloglog", "fraclogit", "hurdle",
+                 "firth logit", "fixed poisson"},
+    "openecon, mixed": PANEL,
+    "glmm": {*PANEL, "multilevel probit", "multilevel logit"},
     "statspai": {"etregress"},
     "xlogit": set(),  # only choices among the same alternatives, so a job must name it
     "fereg": {"fixed logit", "fixed poisson"},

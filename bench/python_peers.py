@@ -24,6 +24,7 @@ class Problem(NamedTuple):
     """These fields of a `Job`, and its first formula."""
 
     model: str
+    kind: str
     equations: list[tuple[str, list[str]]]
     options: dict[str, Any]
     formula: str
@@ -40,17 +41,34 @@ def _arrays(problem: Problem, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarr
 def statsmodels(problem: Problem, frame: pd.DataFrame) -> Fit:
     """Its array interface, with Newton's method and without its rank check."""
     from statsmodels.discrete import discrete_model
+    from statsmodels.genmod.api import GLM, families
 
-    names = {"mlogit": "MNLogit", "negbin": "NegativeBinomial"}
-    model = getattr(discrete_model, names.get(problem.model, problem.model.title()))
+    names = {"mlogit": "MNLogit", "negbin": "NegativeBinomial", "fraclogit": "Logit"}
+    if problem.model == "cloglog":
+        model = partial(GLM, family=families.Binomial(families.links.CLogLog()))
+    else:
+        name = names.get(problem.model, problem.model.title())
+        model = partial(getattr(discrete_model, name), check_rank=False)
+    errors = {"cov_type": "HC0"} if problem.model == "fraclogit" else {}
 
     def fit():
-        bound = model(*_arrays(problem, frame), check_rank=False, hasconst=True)
-        result = bound.fit(method="newton", disp=0)
+        bound = model(*_arrays(problem, frame), hasconst=True)
+        result = bound.fit(method="newton", disp=0, **errors)
         _ = result.bse
+        if errors:  # its own value takes the outcome to be 0 or 1
+            return lambda: _fractional_loglik(bound.endog, result.predict())
         return lambda: result.llf
 
     return fit
+
+
+def _fractional_loglik(y: np.ndarray, means: np.ndarray) -> float:
+    return y @ np.log(means) + (1 - y) @ np.log1p(-means)
+
+
+def _firth_loglik(y: np.ndarray, x: np.ndarray, means: pd.Series) -> float:
+    p = np.asarray(means, float)
+    return _fractional_loglik(y, p) + np.linalg.slogdet(x.T * (p * (1 - p)) @ x)[1] / 2
 
 
 def _logit_loglik(y: np.ndarray, indices: np.ndarray) -> float:
@@ -110,7 +128,8 @@ def polars_reg(problem: Problem, frame: pd.DataFrame) -> Fit:
     return fit
 
 
-def openecon(problem: Problem, frame: pd.DataFrame) -> Fit:
+def openecon(problem: Problem, frame: pd.DataFrame, *, mixed: bool = False) -> Fit:
+    """It has two commands for a random intercept, as Stata does: xt, and the `mixed` me."""
     import openecon
 
     (y, x), (second, z) = problem.equations[0], problem.equations[-1]
@@ -128,11 +147,24 @@ def openecon(problem: Problem, frame: pd.DataFrame) -> Fit:
         "ivtobit": instrumented,
         "biprobit": {"y1": y, "y2": second, "x": x, "x2": z},
     }.get(problem.model, {"y": y, "x": x})
-    options = {{"left": "ll", "right": "ul"}.get(k, k): v for k, v in problem.options.items()}
-    name = {"negbin": "nbreg"}.get(problem.model, "xt" * ("panel" in options) + problem.model)
+    keys = {"left": "ll", "right": "ul", "panel": "group" if mixed else "panel"}
+    options = {keys.get(key, key): value for key, value in problem.options.items()}
+    name = problem.kind.replace("panel ", "me" if mixed else "xt")
+    model = "exponential" if options.get("dist") == "lognormal" else "linear"
+    name, options = {
+        "negbin": ("nbreg", options),
+        "fraclogit": ("fracreg", options),
+        "xtpoisson": (name, options | {"normal": True}),
+        "hetprobit": (name, {"het": options.get("scale", "").split(" + ")}),
+        "hurdle": ("churdle", {"select_x": x, "model": model}),
+        "firth logit": ("firth_logit", {"max_work": 10**10}),
+        "fixed poisson": ("ppmlhdfe", {"absorb": problem.formula.split(" | ")[-1].split(" + ")}),
+    }.get(name, (name, options))
 
     def fit():
         result = getattr(openecon, name)(data=frame, **roles, **options)
+        if name == "firth_logit":
+            return lambda: _firth_loglik(*_arrays(problem, frame), result["fitted"]["probability"])
         return lambda: result.metrics.get("log_likelihood") or np.nan
 
     return fit
@@ -145,9 +177,10 @@ def glmm(problem: Problem, frame: pd.DataFrame) -> Fit:
     formula, points = problem.formula, 1 if "/" in problem.formula else 11
     if "|" not in formula:
         formula, points = f"{formula} + (1 | {problem.options['panel']})", 7
+    family, link = ("poisson", "log") if problem.model == "poisson" else ("binomial", problem.model)
 
     def fit():
-        result = glmm.fit(frame, formula, "binomial", link=problem.model, nagq=points)
+        result = glmm.fit(frame, formula, family, link=link, nagq=points)
         return lambda: result.loglik
 
     return fit
@@ -192,7 +225,7 @@ def _fixed_effects(library: Any, problem: Problem, frame: pd.DataFrame, **settin
 
     saturated = 0.0
     if problem.model == "poisson":
-        counts = frame[y]
+        counts = frame[y][frame[first].duplicated(keep=False)]  # singletons are dropped
         saturated = np.sum(
             scipy.special.xlogy(counts, counts) - counts - scipy.special.gammaln(counts + 1)
         )
@@ -223,6 +256,7 @@ def pyfixest(problem: Problem, frame: pd.DataFrame) -> Fit:
 PEERS: dict[str, Callable[[Problem, pd.DataFrame], Fit]] = {
     "scikit-learn, Newton": partial(scikit_learn, "newton-cholesky"),
     "scikit-learn, L-BFGS": partial(scikit_learn, "lbfgs"),
+    "openecon, mixed": partial(openecon, mixed=True),
     **{
         peer.__name__: peer
         for peer in (
