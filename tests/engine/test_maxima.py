@@ -185,3 +185,11 @@ def test_a_selection_that_fits_each_cell_at_any_rho_is_refused(seed):
     data = pd.DataFrame({"x": x > 0, "y": x + e > 0, "s": x + v > 0})
     with pytest.raises(og.ConvergenceError, match=r"not identify"):
         og.heckprobit("y ~ x", data, select="s ~ x")
+
+
+@pytest.mark.parametrize("seed", [0, 1, 14, 18, 63])
+def test_a_dummy_in_both_mean_and_scale_is_refused(seed):
+    d, z, e = np.random.default_rng(seed).normal(size=(3, 400))
+    data = pd.DataFrame({"d": d > 0.5, "z": z > 0, "y": 0.3 - 0.3 * (d > 0.5) + e > 0})
+    with pytest.raises(og.ConvergenceError, match="not identify"):
+        og.logit("y ~ d", data, scale="d + z")

@@ -73,12 +73,12 @@ def suspects_of(objective: Objective, point: Point) -> list[int]:
     is_unsettled = not point.converged or is_at_limit(objective, point)
     candidates = free if len(bounded) > 1 and is_unsettled else far
     if point.converged and len(bounded) > 1:  # the likelihood may be flat only jointly
-        return [slot for slot in candidates if _variance(point, slot) * least > 1]
+        return [slot for slot in candidates if variance_of(point, slot) * least > 1]
     flat = [slot for slot in candidates if -point.hessian[slot, slot] < least]
     return flat if point.converged else list(dict.fromkeys(flat + far[:1]))
 
 
-def _variance(point: Point, slot: int) -> float:
+def variance_of(point: Point, slot: int) -> float:
     """The diagonal entry of inv(-H) for one parameter."""
     return float(
         newton_step(np.eye(1, len(point.theta), slot)[0], point.hessian, point.held)[0][slot]

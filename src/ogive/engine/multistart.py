@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive.engine.boundary import is_interior
+from ogive.engine.boundary import is_interior, variance_of
 from ogive.engine.design import Floats
-from ogive.engine.maximize import Solution, is_on_ridge, maximize
+from ogive.engine.maximize import Solution, is_on_ridge, least_share, maximize
 from ogive.engine.newton import Point
 from ogive.engine.objective import Objective
 from ogive.engine.search import Guess, gap, runs_away, search, worth_listing
@@ -21,6 +21,8 @@ from ogive.engine.search import Guess, gap, runs_away, search, worth_listing
 SAME_FIT, SAME_SIMULATED_FIT = 0.02, 0.2
 # A warning places a maximum by at most this many parameters.
 NAMED = 3
+# With a standard error this large, in its own scale, a scale coefficient may be on a ridge.
+VAGUE_ERROR = 10.0
 
 
 def highest_maximum(
@@ -78,17 +80,6 @@ def highest_by_scan(objective: Objective, slot: int, first_guess: Guess) -> Solu
         return Solution(objective, maximize(objective, objective.likelihood.start(objective)))
     best = max(maxima, key=lambda point: (is_interior(objective, point), point.loglik))
     others = [point for point in maxima if point is not best]
-    if not is_interior(objective, best) and any(
-        other.theta[slot] == -best.theta[slot]
-        and best.loglik - other.loglik < 1e-6 * objective.mean_weight
-        for other in others
-    ):
-        name = objective.parameters.names[slot]
-        cause = (
-            f"the likelihood is as high where {name} is -1 as where it is 1, so the data do not "
-            "identify it. Give the selection a regressor that the outcome does not have."
-        )
-        return Solution(objective, best, cause=cause)
     return _with_others(Solution(objective, best), others, [slot])
 
 
@@ -111,8 +102,32 @@ def _converted(theta: Floats, source: Objective, target: Objective) -> Floats:
     return np.clip(working, -target.limit, target.limit)
 
 
+def _is_unidentified(best: Solution, others: list[Point], slot: int) -> bool:
+    """A correlation's profile may be level from end to end, and a scale coefficient on a ridge."""
+    objective, point = best.objective, best.point
+    if math.isfinite(objective.limit[slot]):
+        return bool(point.held[slot]) and any(
+            other.theta[slot] == -point.theta[slot]
+            and abs(point.loglik - other.loglik) < 1e-6 * objective.mean_weight
+            for other in others
+        )
+    variance = variance_of(point, slot) * objective.mean_sampling_weight
+    return (
+        variance > (VAGUE_ERROR * objective.scale[slot]) ** 2
+        and least_share(-objective.outer(point.theta, 1)[2], point.held) < 1e-10
+    )
+
+
 def _with_others(best: Solution, others: list[Point], slots: list[int]) -> Solution:
     objective, point = best.objective, best.point
+    for slot in slots:
+        if _is_unidentified(best, others, slot):
+            best.cause = (
+                f"the likelihood is as high at other values of {objective.parameters.names[slot]}, "
+                "so the data do not identify it. Give the equations a regressor that they do not "
+                "share."
+            )
+            return best
     others = sorted(others, key=lambda other: -other.loglik)
     inside = [other for other in others if _is_inside(Solution(objective, other), slots)]
     edges = [other for other in others if not any(other is each for each in inside)]

@@ -53,11 +53,12 @@ def newton_step(score: Floats, hessian: Floats, held: Mask) -> tuple[Floats, boo
 
 
 def _uphill_step(score: Floats, information: Floats) -> Floats:
-    if not np.isfinite(information).all():
-        return np.full(len(score), np.nan)
     unit = np.sqrt(np.abs(information.diagonal()))
     unit[unit == 0] = 1
-    values, vectors = np.linalg.eigh(information / unit / unit[:, None])
+    scaled = information / unit / unit[:, None]
+    if not np.abs(scaled).max() < 1e150:  # NaN too
+        return np.full(len(score), np.nan)
+    values, vectors = np.linalg.eigh(scaled)
     slopes = (score / unit) @ vectors
     lengths = slopes / np.maximum(np.abs(values), 1e-10)
     if values[0] < -1e-6:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ogive.engine.boundary import is_interior, newton_with_bounds
+from ogive.engine.boundary import is_at_limit, is_interior, newton_with_bounds
 from ogive.engine.dataset import Rows
 from ogive.engine.design import Floats
 from ogive.engine.maximize import THINNING_STEP, from_sample
@@ -249,7 +249,9 @@ def _add_maximum(state: SampleSearch, slots: list[int], theta: Floats, final: bo
         point = newton(sample, theta, tolerance=ROUGH_TOLERANCE, iterations=3 * SCALE_ITERATIONS)
     else:
         point = newton_with_bounds(sample, theta, tolerance=tolerance)
-    if not point.converged and not runs_away(sample, slots, point):
+    # At the boundary a coefficient may cease to matter, and the height there still counts.
+    is_beyond = runs_away(sample, slots, point) or (final and is_at_limit(sample, point))
+    if not point.converged and not is_beyond:
         # An approximate likelihood can stall beside a maximum that the exact one will reach.
         if not final or not _scale_slots(sample, slots) or not math.isfinite(point.loglik):
             return None
