@@ -1,8 +1,8 @@
 """A row family integrated over random effects, bound to one part of the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +86,7 @@ def nested(rows: Rows, likelihood: Likelihood) -> NestedRows:
     """The same rows with what every rule needs of them, so that it is found once."""
     if isinstance(rows, NestedRows):
         return rows
-    own = {field.name: getattr(rows, field.name) for field in fields(rows)}
+    own = {name: getattr(rows, name) for name in Rows.__slots__}
     return NestedRows(**own, nesting=Nesting(rows.levels), vectors=likelihood.outcome_vectors(rows))
 
 
@@ -139,13 +139,16 @@ class MultilevelKernel:
         bound = bind_indices([*indices, *loadings.indices], rows.vectors, rows, size)
         if self.nesting.order is not None:
             bound.read_in(self.nesting.order)
-        self._driver = MultilevelDriver(
-            bound,
-            bind_family(family, indices),
-            list(zip(loadings.effects, self.nesting.bounds, strict=True)),
-            loadings.loaded,
-            _rules(raised),
+        levels = list(zip(loadings.effects, self.nesting.bounds, strict=True))
+        self._with_rules = partial(
+            MultilevelDriver, bound, bind_family(family, indices), levels, loadings.loaded
         )
+        self._driver = self._with_rules(_rules(raised))
+
+    def raised_by(self, raised: int) -> "MultilevelKernel":
+        other = object.__new__(MultilevelKernel)
+        vars(other).update(vars(self), _driver=self._with_rules(_rules(raised)))
+        return other
 
     def evaluate(self, theta: Floats, order: int, subsample_stride: int) -> Sums:
         return self._driver.sums(theta, order, subsample_stride, thread_count())

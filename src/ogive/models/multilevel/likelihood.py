@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -142,8 +142,8 @@ class RandomEffects(Estimator):
             theta[list(means[0].constants)] -= deviation**2 / 2
             dispersions = parameters.with_role("dispersion")
             theta[dispersions] = np.maximum(0.7 * np.abs(theta[dispersions]), 0.1)
-        correlations = parameters.with_role("correlation")
-        theta[correlations] = np.clip(theta[correlations], -1.5, 1.5)
+        if correlations := parameters.with_role("correlation"):
+            theta[correlations] = np.clip(theta[correlations], -1.5, 1.5)
         deviation /= math.sqrt(len(self.levels))
         for block in self.blocks:
             for effect, (diagonal, *_) in zip(block.effects, block.slots(), strict=True):
@@ -158,6 +158,19 @@ class RandomEffects(Estimator):
             # From a convex start, Newton's method leaps to variances that need the most nodes.
             other.max_step = np.where(self.is_effect, objective.scale / 2, objective.max_step)
         return other
+
+    def _rising(self, ordered: Objective) -> Callable[[int], Objective]:
+        """The objective under each rule, with the data bound once for them all."""
+        coarse = self._raised_by(ordered, 0)
+
+        def raised_by(raised: int) -> Objective:
+            if not raised:
+                return coarse
+            finer = self._raised_by(ordered, raised)
+            finer.kernels = coarse.kernels.map(MultilevelKernel.raised_by, raised)
+            return finer
+
+        return raised_by
 
     def scanned(self, objective: Objective) -> list[int]:
         return self.pooled.scanned(objective)
@@ -178,7 +191,7 @@ class RandomEffects(Estimator):
         pooled = self.pooled.nearest_maximum(copy.copy(pooled_objective), None).point
         if objective.constraints is None and (cause := self._why_unbounded(census[-1])):
             return Solution(pooled_objective, replace(pooled, converged=False), cause=cause)
-        warm, raised_by = start, cache(partial(self._raised_by, ordered))
+        warm, raised_by = start, self._rising(ordered)
         if start is None:
             start = self._concave_start(raised_by(0), pooled.theta)
             warm = warm_start(raised_by(0), start)
@@ -294,6 +307,8 @@ class RandomEffects(Estimator):
         signs = np.ones(len(theta))
         for column in self._even_columns():
             signs[column] = math.copysign(1, point.theta[column] @ theta[column])
+        if signs.min() > 0:
+            return point
         return replace(
             point,
             theta=signs * point.theta,
@@ -304,6 +319,8 @@ class RandomEffects(Estimator):
 
     def _with_zeros_held(self, objective: Objective, point: Point) -> Point:
         is_small = np.abs(point.theta) < VANISHED * objective.scale
+        if not is_small.any():
+            return point
         vanished = np.zeros(len(is_small), bool)
         for column in self._even_columns():
             vanished[column] = is_small[column].all()
@@ -324,7 +341,7 @@ class RandomEffects(Estimator):
         return self._signed_like(self._maximum(resampled, solution, theta, held), theta)
 
     def _maximum(self, objective: Objective, near: Solution, start: Floats, held: Mask) -> Point:
-        raised_by = partial(self._raised_by, objective.on(nested, self.pooled))
+        raised_by = self._rising(objective.on(nested, self.pooled))
         first = max(self.raised - 1, 0)
         return settle(raised_by, near.details["groups"], (start, start), held, first)[0]
 
