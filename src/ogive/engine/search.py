@@ -41,6 +41,8 @@ ROUGH_TOLERANCE = 1e-3
 MOST_SCANS = 12
 # In the grid's units: a sample may lose the profile past this, and a failed fit is diverging.
 FAR = 2.0
+# Or anywhere, once it has fallen by this much.
+DEEP_LOSS = 2 * PLAUSIBLE_LOSS
 # How far from no heteroskedasticity, in the same units, the starts off the profiles lie.
 OFF_PROFILE_RADII = (0.7, 1.4)
 
@@ -164,7 +166,7 @@ def _search_sample(
         tried, width = scan(sample, slot, stretches, final), sample.scale[slot]
         knots = {place: knot for place, knot in tried.items() if knot.converged}
         failed = [place for place in tried if place not in knots]
-        if not final and any(abs(GRID[int(place)]) < FAR for place in failed):
+        if not final and any(_breaks_off_early(sample, knots, int(place)) for place in failed):
             return replace(state, lost=True)
         knots = refined(sample, slot, knots) if final else knots
         starts = peaks(sample, slot, knots, worth_listing(sample, slots))
@@ -201,6 +203,19 @@ def _search_sample(
         if stretches := plausible(sample, knots, state.maxima):
             state.to_scan.append((slot, stretches))
     return state
+
+
+def _breaks_off_early(sample: Objective, knots: Knots, place: int) -> bool:
+    """Whether a profile that failed at this place leaves too much unseen.
+
+    It does not if it was far down and falling. A skewed scale regressor ends it so on all rows too.
+    """
+    floor = max((x.loglik for x in knots.values()), default=0) - DEEP_LOSS * sample.mean_weight
+    for direction in (-1, 1):
+        last = knots.get(place - direction)
+        if last and last.loglik < floor and direction * last.slope < 0:
+            return False
+    return abs(GRID[place]) < FAR
 
 
 def _is_further(state: SampleSearch, slots: list[int], point: Point) -> bool:
