@@ -120,6 +120,7 @@ on_large = partial(Job, data="large", load=partial(simulated, 1_000_000))
 on_small = partial(Job, data="small", load=partial(simulated, 800, 7))
 
 STATSMODELS, OPENECON, GRETL = ("statsmodels",), ("openecon",), ("gretl",)
+RUSTYSTATS = ("rustystats",)
 SCIKIT_LEARN = ("scikit-learn, Newton", "scikit-learn, L-BFGS")
 AT_ZERO = {"left": 0}
 # With fixed effects
@@ -133,11 +134,12 @@ on_workers = partial(Job, data="workers", load=workers, effects=" | id + firm")
 # The geometric mean is over these.
 CORE = [
     on_health("probit", model="probit", equations=(("doctor", X),), target=15, fastest=STATSMODELS),
-    on_health("logit", model="logit", equations=(("doctor", X),), target=10, fastest=STATSMODELS),
+    on_health("logit", model="logit", equations=(("doctor", X),), target=10,
+              fastest=(*STATSMODELS, *RUSTYSTATS)),
     on_health("ordered probit", model="oprobit", equations=(("hsat", X),), target=22,
               fastest=OPENECON),
     on_health("multinomial logit", model="mlogit", equations=(("hsat5", X),), target=36,
-              fastest=(*STATSMODELS, *OPENECON, *SCIKIT_LEARN)),
+              fastest=(*STATSMODELS, *OPENECON, *SCIKIT_LEARN, *RUSTYSTATS)),
     on_health("Tobit", model="tobit", equations=(("docvis", X),), options=AT_ZERO, target=35,
               fastest=OPENECON),
     on_health("Heckman ML", model="heckman", equations=SPEND, target=12, fastest=OPENECON),
@@ -149,11 +151,11 @@ CORE = [
               options={"panel": "id"}, target=70, fastest=("glmm",), leeway=0.5),
     on_large("probit", model="probit", equations=(("y", Z),), target=15, fastest=STATSMODELS),
     on_large("logit", model="logit", equations=(("y", Z),), target=13,
-             fastest=(*STATSMODELS, "glum", SCIKIT_LEARN[1])),
+             fastest=(*STATSMODELS, "glum", SCIKIT_LEARN[1], *RUSTYSTATS)),
     on_large("ordered probit", model="oprobit", equations=(("grade", Z),), target=120,
              fastest=("R ordinal",)),
     on_large("multinomial logit", model="mlogit", equations=(("choice", Z),), target=35,
-             fastest=SCIKIT_LEARN[1:]),
+             fastest=(SCIKIT_LEARN[1], *RUSTYSTATS)),
     on_large("Tobit", model="tobit", equations=(("hours", Z),), options=AT_ZERO, target=90,
              fastest=GRETL),
     on_large("Heckman ML", model="heckman", equations=(("wage", Z[:-1]), ("s", Z)), target=60,
@@ -209,7 +211,8 @@ JOBS = [
               options={"panel": "id"}, fastest=("glmm",), leeway=0.5),
     on_health("negative binomial", model="negbin", equations=(("docvis", X),), target=15,
               fastest=OPENECON),
-    on_large("Poisson", model="poisson", equations=(("visits", Z),), target=8, fastest=STATSMODELS),
+    on_large("Poisson", model="poisson", equations=(("visits", Z),), target=8,
+             fastest=(*STATSMODELS, *RUSTYSTATS)),
     on_health("fixed-effects logit", model="logit", equations=CHANGING, options=UNCORRECTED,
               effects=TWO_WAYS, target=6, fastest=FEREG),
     on_health("fixed-effects probit", model="probit", equations=CHANGING, options=UNCORRECTED,

@@ -118,6 +118,7 @@ IN_PYTHON = {
     "scikit-learn, L-BFGS": {"logit", "mlogit"},
     "glum": {"logit"},
     "polars_reg": BINARY,
+    "rustystats": {"logit", "mlogit", "poisson"},
     "openecon": {*BINARY, "oprobit", "ologit", "mlogit", "tobit", "heckman", "heckprobit",
                  "biprobit", "ivprobit", "ivtobit", "poisson", "negbin", "clogit", "panel probit",
                  "panel logit", "panel poisson", "hetprobit", "cloglog", "fraclogit", "hurdle",

@@ -128,6 +128,27 @@ def polars_reg(problem: Problem, frame: pd.DataFrame) -> Fit:
     return fit
 
 
+def rustystats(problem: Problem, frame: pd.DataFrame) -> Fit:
+    """It is handed a polars frame too, and its fit includes the covariance."""
+    import polars
+    import rustystats
+
+    outcome, names = problem.equations[0]
+    table, terms = polars.from_pandas(frame), {name: {"type": "linear"} for name in names}
+    if problem.model == "mlogit":
+        table = table.with_columns(polars.col(outcome).cast(polars.Int32))
+        model = rustystats.multinomial_dict
+    else:
+        family = {"logit": "binomial", "poisson": "poisson"}[problem.model]
+        model = partial(rustystats.glm_dict, family=family)
+
+    def fit():
+        result = model(outcome, terms=terms, data=table).fit()
+        return result.llf
+
+    return fit
+
+
 def openecon(problem: Problem, frame: pd.DataFrame, *, mixed: bool = False) -> Fit:
     """It has two commands for a random intercept, as Stata does: xt, and the `mixed` me."""
     import openecon
@@ -263,6 +284,7 @@ PEERS: dict[str, Callable[[Problem, pd.DataFrame], Fit]] = {
             statsmodels,
             glum,
             polars_reg,
+            rustystats,
             openecon,
             glmm,
             statspai,
