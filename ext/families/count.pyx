@@ -8,6 +8,7 @@ cimport numpy as cnp
 from libc.math cimport NAN, copysign, fabs
 from libc.string cimport memcpy
 
+from ogive._ext.drivers.columns cimport Column, read, view
 from ogive._ext.families.family cimport BLOCK, STRIDE, Call, Input, Output, export, first, second
 from ogive._ext.math.elementary cimport (
     ROUNDER, at_least, at_most, exp_flushed, log1p, log_normal, power_of_two, reduced_expm1,
@@ -73,20 +74,20 @@ def outcome_terms(y):
 
     Both are 0 where y is 0.
     """
-    cdef cnp.ndarray values = cnp.PyArray_FROM_OTF(
-        y, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_CARRAY_RO | cnp.NPY_ARRAY_FORCECAST
-    )
-    cdef cnp.npy_intp start = 0, length = cnp.PyArray_SIZE(values)
+    cdef list keep = []
+    cdef cnp.npy_intp start = 0, length = len(y)
+    cdef Column column = view(y, length, keep)
     cdef cnp.npy_intp[2] shape = [2, length]
     result = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
-    cdef const double* source = <const double*>cnp.PyArray_DATA(values)
     cdef double* target = <double*>cnp.PyArray_DATA(result)
+    cdef double values[BLOCK]
     cdef double block[3 * STRIDE]
     cdef int rows
     with nogil:
         while start < length:
             rows = min(<cnp.npy_intp>BLOCK, length - start)
-            by_table(saturated_terms, rows, source + start, 0.0, block)
+            read(&column, start, rows, values)
+            by_table(saturated_terms, rows, values, 0.0, block)
             memcpy(target + start, block, rows * sizeof(double))
             memcpy(target + length + start, block + STRIDE, rows * sizeof(double))
             start += rows

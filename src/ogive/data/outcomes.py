@@ -26,7 +26,7 @@ from ogive.data.limits import MAX_OUTCOME_LEVELS, check_level_count
 from ogive.data.spellings import truth_values
 from ogive.data.wording import level_text, listing, rows_text
 from ogive.engine.design import Column, Floats, Mask
-from ogive.engine.inputs import is_zero_one
+from ogive.engine.inputs import is_zero_one, widened
 from ogive.errors import DataError, SpecificationError
 
 OutcomeKind: TypeAlias = Literal["binary", "ordered", "nominal", "continuous", "interval"]
@@ -189,7 +189,7 @@ def _continuous(name: str, values: Values) -> Outcome:
         refuse_infinities(name, column)
     if column[0] == column[-1] and column.min() == column.max():
         raise _constant(name, column[0])
-    return Outcome(name, "continuous", column.astype(np.float64, copy=False))
+    return Outcome(name, "continuous", widened(column))
 
 
 def interval(bounds: Sequence[Expression], columns: Columns) -> Outcome:
@@ -216,7 +216,6 @@ def _bound(expression: Expression, columns: Columns, unbounded: float) -> Floats
         values = scattered(numbers(expression.name, output.columns[0]), present)
         if (undefined := np.isnan(values) & present).any():
             raise Undefined(expression.name, undefined)
-    values = values.copy() if absent is None else np.where(absent, unbounded, values)
-    if (vast := abs(values) > LARGEST).any():
-        np.copysign(np.inf, values, out=values, where=vast)
-    return values
+    values = values if absent is None else np.where(absent, unbounded, values)
+    vast = (values > LARGEST) | (values < -LARGEST)
+    return np.where(vast, np.copysign(np.inf, values), values) if vast.any() else values

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive.engine.design import Column, Floats
+from ogive._ext.codes import look_up
+from ogive.engine.design import Column, Floats, in_pieces
 from ogive.engine.inputs import (
     as_array,
     as_numbers,
@@ -74,18 +75,21 @@ def censored_bounds(
     Then come the limits as a message shows them, and any notes.
     """
     low, high = read_limits(left, right, len(y), "tobit")
-    lower = upper = clipped = np.clip(y, low, high, dtype=np.float64)
+    clipped = y.astype(np.float64, copy=False)
+    if (left is not None and (y < low).any()) or (right is not None and (y > high).any()):
+        clipped = np.clip(clipped, low, high)
+    lower = upper = clipped
     rounded = 0
     if left is not None:
         is_left, near = is_censored(y, low, 1)
-        lower, rounded = np.where(is_left, -np.inf, lower), near
+        lower, rounded = _opened(lower, is_left, -np.inf), near
         if near:
-            np.copyto(clipped, low, where=is_left)
+            upper = clipped = np.where(is_left, low, clipped)
     if right is not None:
         is_right, near = is_censored(y, high, -1)
-        upper, rounded = np.where(is_right, np.inf, upper), rounded + near
+        upper, rounded = _opened(upper, is_right, np.inf), rounded + near
         if near:
-            np.copyto(lower, high, where=is_right)
+            lower, clipped = np.where(is_right, high, lower), np.where(is_right, high, clipped)
     limits = {
         side: side if limit.ndim else f"{side}={limit:.15g}"
         for side, limit in (("left", low), ("right", high))
@@ -98,15 +102,27 @@ def censored_bounds(
     return clipped, lower, upper, limits, [note] if rounded else []
 
 
+def _opened(values: Floats, rows: Column, infinity: float) -> Floats:
+    """Finite values, with that infinity in these rows. `np.where` would mispredict its branch."""
+    shifts, bound = np.array([0.0, infinity]), np.empty(len(values))
+    for piece in in_pieces(len(values)):
+        np.add(values[piece], look_up(shifts, rows[piece]), out=bound[piece])
+    return bound
+
+
 def interval_bounds(
     lower: Column, upper: Column, names: Sequence[str]
 ) -> tuple[Floats, Floats, Floats]:
     """A value within each interval, and its bounds with infinity for a missing one."""
-    low = np.where(np.isnan(lower), -np.inf, lower.astype(np.float64))
-    high = np.where(np.isnan(upper), np.inf, upper.astype(np.float64))
+    low, high = lower.astype(np.float64, copy=False), upper.astype(np.float64, copy=False)
+    low = np.fmax(low, -np.inf) if np.isnan(low).any() else low
+    high = np.fmin(high, np.inf) if np.isnan(high).any() else high
     if wrong := np.count_nonzero((low > high) | (low == np.inf) | (high == -np.inf)):
         raise DataError(f"{names[0]} is above {names[1]} in {wrong:,} rows. Check the bounds.")
     if unbounded := np.count_nonzero(np.isinf(low) & np.isinf(high)):
         raise DataError(f"{unbounded:,} rows have neither {names[0]} nor {names[1]}. Drop them.")
-    middle = np.where(np.isinf(low), high, low) / 2 + np.where(np.isinf(high), low, high) / 2
+    middle = np.empty(len(low))
+    for rows in in_pieces(len(low)):
+        a, b = low[rows], high[rows]
+        middle[rows] = np.where(np.isinf(a), b, a) / 2 + np.where(np.isinf(b), a, b) / 2
     return middle, low, high

@@ -11,7 +11,7 @@ import numpy as np
 from ogive._ext.clusters import cross, members
 from ogive._ext.codes import look_up, totals
 from ogive.docstrings import documented
-from ogive.engine.design import Codes, Column, Design, Floats, Ints, Mask, Selection
+from ogive.engine.design import Codes, Column, Design, Floats, Ints, Selection
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -150,7 +150,7 @@ class Level:
     slopes: Mapping[str, Column] = field(default_factory=dict)
     corr: str = "unstructured"
 
-    def take(self, rows: Ints | Mask) -> "Level":
+    def take(self, rows: Selection) -> "Level":
         slopes = {name: column[rows] for name, column in self.slopes.items()}
         return Level(self.groups.take(rows), slopes, self.corr)
 
@@ -179,7 +179,7 @@ class Rows:
     def length(self) -> int:
         return self.designs[0].length
 
-    def take(self, rows: Ints | Mask) -> "Rows":
+    def take(self, rows: Selection) -> "Rows":
         return Rows(
             tuple(design.take(rows) for design in self.designs),
             tuple(outcome[rows] for outcome in self.outcomes),

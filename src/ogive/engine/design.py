@@ -18,6 +18,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Column: TypeAlias = NDArray[Any]
 Selection: TypeAlias = slice | Ints | Codes | Mask
 
+PIECE_ROWS = 1 << 15
+
 
 @documented({})
 @dataclass(frozen=True, slots=True)
@@ -140,7 +142,7 @@ class Design:
         return [(start, term) for start, term in pairs if not isinstance(term, Factor)]
 
 
-def in_pieces(length: int, size: int = 1 << 15) -> list[slice]:
+def in_pieces(length: int, size: int = PIECE_ROWS) -> list[slice]:
     """The rows, so few at a time that temporaries stay in cache and add nothing to the peak."""
     return [slice(start, start + size) for start in range(0, max(length, 1), size)]
 

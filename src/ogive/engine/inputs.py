@@ -55,6 +55,11 @@ def as_finite(values: ArrayLike, name: str) -> Column:
     return column
 
 
+def widened(column: Column) -> Column:
+    """As float64, except that int8 stays so, at an eighth of the size."""
+    return column if column.dtype == np.int8 else column.astype(np.float64, copy=False)
+
+
 def as_design(x: Regressors, offset: ArrayLike | None = None, prefix: str = "x") -> Design:
     """A matrix is taken as it is. A first column of ones is its intercept."""
     if not isinstance(x, Design):

@@ -127,7 +127,7 @@ def hosmer_lemeshow(estimate: Estimate) -> Test:
 def _ranked(kernel: RowKernel, values: Floats) -> Ranking:
     rows = kernel.rows
     y, *trials = rows.outcomes
-    zeros, ones = (trials[0] - y, y) if trials else (y == 0, y == 1)
+    zeros, ones = np.array([trials[0] - y, y], np.float64) if trials else (y == 0, y == 1)
     if rows.fweights is not None:
         zeros, ones = (np.multiply(x, rows.fweights, dtype=np.float64) for x in (zeros, ones))
     return rank(_index(kernel, values), zeros, ones)

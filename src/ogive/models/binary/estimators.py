@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, Literal, Unpack
 
 from ogive.data import Sample, Spec
+from ogive.data.labels import numbers
 from ogive.data.spellings import position_among
 from ogive.data.types import ColumnLike, Correlation, DataLike, Groupings, Slopes
 from ogive.engine.model import Model
@@ -274,5 +275,6 @@ def _binary(function: Callable[..., Model], sample: Sample, **own: Any) -> Model
         if sorted(codes) == [0, 1]:
             own["sampling_rates"] = dict(zip(codes, rates.values(), strict=True))
     if "trials" in sample.roles:
-        own.update(trials=sample.numbers("trials"), trials_name=sample.roles["trials"][0])
+        (name,) = sample.roles["trials"]
+        own.update(trials=numbers(name, sample.columns[name]), trials_name=name)
     return one_equation(function, sample, **own)

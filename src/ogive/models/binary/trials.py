@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ogive._ext.families import count
 from ogive.engine.dataset import Rows
 from ogive.engine.design import Column, Floats, in_pieces
-from ogive.engine.inputs import as_binary, as_finite
+from ogive.engine.inputs import as_binary, as_finite, widened
 from ogive.engine.kernel import Vector
 from ogive.errors import DataError
 
@@ -42,21 +42,29 @@ def with_trials(rows: Rows) -> Sequence[Vector]:
 
 
 def successes_and_failures(rows: Rows) -> Floats:
-    y, weights = rows.outcomes[0], rows.all_weights()
-    parts = (y, with_trials(rows)[1] - y)
-    return np.array([np.sum(x if weights is None else x * weights, dtype=float) for x in parts])
+    weights, sums = rows.all_weights(), np.zeros(2)
+    for piece in in_pieces(rows.length):
+        y, *trials = (outcome[piece] for outcome in rows.outcomes)
+        for k, x in enumerate((y, (trials[0] if trials else 1.0) - y)):
+            weighted = x if weights is None else np.multiply(x, weights[piece], dtype=float)
+            sums[k] += weighted.sum(dtype=float)
+    return sums
 
 
-def _as_whole(values: ArrayLike, name: str, what: str, least: int) -> Floats:
-    column = as_finite(values, name).astype(np.float64, copy=False)
-    if (wrong := (column < least) | (column != np.rint(column)) | (column > 2**53)).any():
+def _as_whole(values: ArrayLike, name: str, what: str, least: int) -> Column:
+    column = widened(as_finite(values, name))
+    wrong = column < least
+    if column.dtype.kind == "f":
+        wrong |= (column != np.rint(column)) | (column > 2**53)
+    if wrong.any():
         raise DataError(
             f"The {what} ({name}) must be whole numbers from {least} up to 2**53, not "
-            f"{column[wrong][0]}. Drop those rows; or for a share, use fraclogit or fracprobit."
+            f"{float(column[wrong][0])}. Drop those rows; or for a share, use fraclogit or "
+            "fracprobit."
         )
     return column
 
 
-def _log_factorial(k: Floats) -> Floats:
+def _log_factorial(k: Column) -> Floats:
     log_k, saturated = count.outcome_terms(k)
     return np.asarray(k * (log_k - 1) - saturated)

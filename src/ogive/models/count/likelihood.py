@@ -21,12 +21,14 @@ from ogive.engine.inputs import (
     as_design,
     as_finite,
     make_rows,
+    widened,
 )
 from ogive.engine.kernel import Basis, Family, Index, Vector
 from ogive.engine.likelihood import linear_index
 from ogive.engine.maximize import Solution
 from ogive.engine.model import Model
 from ogive.engine.objective import Objective
+from ogive.engine.quadrature import NestedRows
 from ogive.errors import DataError
 from ogive.models.array_options import on_arrays
 from ogive.models.fixed.options import Dimensions, with_effects
@@ -55,6 +57,8 @@ class Poisson(Estimator):
         return [linear_index(self.mean, rows, bases)]
 
     def outcome_vectors(self, rows: Rows) -> Sequence[Vector]:
+        if isinstance(rows, NestedRows):
+            return rows.vectors
         return [rows.outcomes[0], *count.outcome_terms(rows.outcomes[0])]
 
     def start(self, objective: Objective) -> Floats:
@@ -85,7 +89,9 @@ def _totals(rows: Rows) -> tuple[float, float]:
     y, offset, weights = rows.outcomes[0], rows.designs[0].offset, rows.all_weights()
 
     def weighted_sum(values: Column) -> float:
-        return float(np.sum(values if weights is None else values * weights, dtype=np.float64))
+        if weights is None:
+            return float(values.sum(dtype=np.float64))
+        return float(np.einsum("i,i", values, weights, dtype=np.float64))
 
     if offset is None:
         shift, exposure = 0.0, rows.length if weights is None else weights.sum(dtype=np.float64)
@@ -95,9 +101,9 @@ def _totals(rows: Rows) -> tuple[float, float]:
     return weighted_sum(y), shift + math.log(exposure) if exposure else -math.inf
 
 
-def as_counts(values: ArrayLike, name: str) -> Floats:
+def as_counts(values: ArrayLike, name: str) -> Column:
     """They need not be whole numbers."""
-    column = as_finite(values, name).astype(np.float64, copy=False)
+    column = widened(as_finite(values, name))
     if (lowest := column.min(initial=0)) < 0:
         raise DataError(
             f"The outcome {name} must be 0 or more, but it has {lowest:g}. If that is a code for a "

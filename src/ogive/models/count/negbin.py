@@ -15,7 +15,7 @@ from ogive.engine.dataset import Rows, total
 from ogive.engine.description import Description
 from ogive.engine.design import Design, Floats, in_pieces
 from ogive.engine.inputs import PanelLike, Regressors, Sampled, as_design, make_rows
-from ogive.engine.kernel import Basis, Family, Index, Kernel
+from ogive.engine.kernel import Basis, Family, Index, given_kernel
 from ogive.engine.maximize import Solution, maximize, maximize_by_samples
 from ogive.engine.model import Model
 from ogive.engine.newton import Point
@@ -26,6 +26,8 @@ from ogive.models.count.likelihood import POISSON, Poisson, as_counts
 from ogive.models.multilevel.likelihood import with_panel
 
 NEGBIN = replace(POISSON, name="negbin", title="Negative binomial", nests=("poisson",))
+# As in the family, so that the square of a mean cannot overflow.
+LARGEST_INDEX = 250.0
 
 
 class NegativeBinomial(Poisson):
@@ -62,11 +64,12 @@ class NegativeBinomial(Poisson):
         """From the Poisson's fit, which meets any separation cheaply, and a moment of alpha."""
         if start is not None or objective.fixed[self.alpha]:
             return super().nearest_maximum(objective, start)
-        simpler = objective.using(self.poisson)
         is_alpha = np.arange(len(self.parameters)) == self.alpha
-        poisson = maximize_by_samples(simpler, self.poisson.start(objective), is_alpha)
-        excess, squares = total(simpler.kernels, _moments, objective.expand(poisson.theta))
-        del simpler  # its kernels hold two columns
+        poisson = maximize_by_samples(
+            objective.using(self.poisson), self.poisson.start(objective), is_alpha
+        )
+        theta = objective.expand(poisson.theta)
+        excess, squares = total(objective.shards, _moments, self.poisson, objective.bases, theta)
         root = math.sqrt(excess / squares) if excess > 0 else 0
         point = maximize_by_samples(objective, np.where(is_alpha, root, poisson.theta))
         if root and not (point.converged and point.loglik > poisson.loglik):
@@ -83,18 +86,19 @@ class NegativeBinomial(Poisson):
         return bread
 
 
-def _moments(poisson: Kernel, theta: Floats) -> tuple[float, float]:
+def _moments(
+    rows: Rows, poisson: Poisson, bases: Sequence[Basis], theta: Floats
+) -> tuple[float, float]:
     """Sums of (y - mu)^2 - y and of mu^2, whose ratio estimates alpha.
 
     Each row is divided by (1 + mu)^2, so that a few large counts do not decide it.
     """
-    counts, weights = poisson.rows.outcomes[0], poisson.rows.all_weights()
-    (residuals,), excess, squares = poisson.derivatives(theta), 0.0, 0.0
-    for rows in in_pieces(len(counts)):
-        y, residual = counts[rows], residuals[rows]
-        mu = y - residual
-        precision = (1.0 if weights is None else weights[rows]) / np.square(1 + mu)
-        excess += float(np.sum(precision * (np.square(residual) - y)))
+    (index,) = given_kernel(poisson.indices(rows, bases), (), rows, len(theta)).index_values(theta)
+    weights, excess, squares = rows.all_weights(), 0.0, 0.0
+    for piece in in_pieces(rows.length):
+        y, mu = rows.outcomes[0][piece], np.exp(np.minimum(index[piece], LARGEST_INDEX))
+        precision = (1.0 if weights is None else weights[piece]) / np.square(1 + mu)
+        excess += float(np.sum(precision * (np.square(y - mu) - y)))
         squares += float(np.sum(precision * mu * mu))
     return excess, squares
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ogive.engine.dataset import Local, Rows
 from ogive.engine.description import Description
-from ogive.engine.design import Column, Design, Floats, Mask
+from ogive.engine.design import PIECE_ROWS, Column, Design, Floats, Mask, Selection, in_pieces
 from ogive.engine.differences import index_derivatives
 from ogive.engine.estimator import Estimator
 from ogive.engine.inputs import Regressors, Sampled, as_array, as_design, make_rows
@@ -136,6 +136,14 @@ class CustomKernel(Kernel):
         self._indices = likelihood.indices(rows, bases)
         self._samples: dict[int, CustomKernel] = {}
 
+    def _pieces(self) -> list[CustomKernel]:
+        """Differencing holds a dozen columns at once, which for a piece stay in cache."""
+        # Each piece also adds up a whole Hessian.
+        pieces = in_pieces(self.rows.length, max(PIECE_ROWS, len(self._likelihood.parameters) ** 2))
+        if len(pieces) == 1:
+            return [self]
+        return [CustomKernel(self._likelihood, self.rows.take(x), self._bases) for x in pieces]
+
     def _index_values(self, theta: Floats) -> list[Any]:
         count = len(self.rows.designs)
         derivatives = given_kernel(self._indices[:count], (), self.rows, len(theta)).index_values(
@@ -154,14 +162,14 @@ class CustomKernel(Kernel):
 
     def evaluate(self, theta: Floats, order: int, subsample_stride: int) -> Sums:
         if subsample_stride == 1:
-            return self._given(theta, order).evaluate(theta, order, 1)
+            return _added(x._given(theta, order).evaluate(theta, order, 1) for x in self._pieces())
         if subsample_stride not in self._samples:
             rows = self.rows.take(np.arange(0, self.rows.length, subsample_stride))
             self._samples[subsample_stride] = CustomKernel(self._likelihood, rows, self._bases)
         return self._samples[subsample_stride].evaluate(theta, order, 1)
 
     def outer(self, theta: Floats, power: int) -> Sums:
-        return self._given(theta, 1).outer(theta, power)
+        return _added(x._given(theta, 1).outer(theta, power) for x in self._pieces())
 
     def cluster_scores(self, theta: Floats, codes: Column, start: int, stop: int) -> Floats:
         return self._given(theta, 1).cluster_scores(theta, codes, start, stop)
@@ -172,15 +180,16 @@ class CustomKernel(Kernel):
     def check(self, theta: Floats) -> tuple[Mask, list[str], int]:
         """The rows that lack a value they need, those columns, and how many rows are undefined."""
         indices, length = self._index_values(theta), self.rows.length
-        undefined = ~np.isfinite(self._likelihood.values(self.rows.outcomes, indices))
-        lacking, names = np.zeros(length, bool), []
-        # Away from zero, where many likelihoods are the same whatever the outcome.
-        uneven = [index + 0.1 + 0.07 * k for k, index in enumerate(indices)]
+        undefined, lacking, names = 0, np.zeros(length, bool), []
+        for piece in in_pieces(length):
+            outcomes = [column[piece] for column in self.rows.outcomes]
+            values = self._likelihood.values(outcomes, _in_rows(indices, piece))
+            undefined += int(np.count_nonzero(~np.isfinite(values)))
         for position, name in enumerate(self._likelihood.columns):
-            if (needed := self._needs(position, uneven)).any():
+            if (needed := self._needs(position, indices)).any():
                 lacking |= needed
                 names.append(name)
-        return lacking, names, int(undefined.sum())
+        return lacking, names, undefined
 
     def _needs(self, position: int, indices: Sequence[Any]) -> Mask:
         """The rows where a column's missing value gives NaN, or passes for one of its real values.
@@ -193,13 +202,22 @@ class CustomKernel(Kernel):
             return missing
         seen = np.unique(column[~missing])
         outcomes, trials = [values[missing] for values in self.rows.outcomes], []
-        there = [index[missing] if np.ndim(index) else index for index in indices]
+        # Away from zero, where many likelihoods are the same whatever the outcome.
+        there = [index + 0.1 + 0.07 * k for k, index in enumerate(_in_rows(indices, missing))]
         as_is = self._likelihood.values(outcomes, there)
         for value in seen[np.unique(np.linspace(0, len(seen) - 1, 12).astype(int))]:
             outcomes[position] = np.full_like(outcomes[position], value)
             trials.append(self._likelihood.values(outcomes, there) == as_is)
         missing[missing] = np.isnan(as_is) | (np.any(trials, axis=0) & ~np.all(trials, axis=0))
         return missing
+
+
+def _in_rows(indices: Sequence[Any], rows: Selection) -> list[Any]:
+    return [index[rows] if np.ndim(index) else index for index in indices]
+
+
+def _added(parts: Iterable[Sums]) -> Sums:
+    return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), parts)
 
 
 @on_arrays

@@ -131,6 +131,9 @@ def hurdle(
     positive = values > 0
     choice = replace(as_design(x), offset=None) if z is None else as_design(z, prefix="z")
     designs = [replace(as_design(x, first), observed=positive), as_design(choice, second)]
-    amount = np.log(np.where(positive, values, 1), dtype=float) if dist == "lognormal" else values
+    amount = values
+    if dist == "lognormal":
+        amount = np.add(values, ~positive, dtype=np.float64)  # 1 for 0, so that its log is 0
+        np.log(amount, out=amount)
     rows = make_rows(designs, [amount, positive.view(np.int8), values], **sampled)
     return Model(Hurdle(dist, outcome, designs), Local(rows))

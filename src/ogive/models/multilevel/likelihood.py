@@ -186,7 +186,7 @@ class RandomEffects(Estimator):
         census = identification.census(ordered.shards, self.pooled)
         self._refuse_unidentified(objective, census)
         # The pooled fit meets any separation cheaply, and is the fit at the boundary.
-        pooled_objective = objective.using(self.pooled)
+        pooled_objective = ordered.using(self.pooled)
         pooled_objective.fixed = objective.fixed | self.is_effect
         pooled = self.pooled.nearest_maximum(copy.copy(pooled_objective), None).point
         if objective.constraints is None and (cause := self._why_unbounded(census[-1])):

@@ -20,7 +20,7 @@ from scipy.special import chdtrc
 from ogive.engine.clusters import BATCH_SIZE
 from ogive.engine.dataset import Rows, total
 from ogive.engine.description import Description
-from ogive.engine.design import Column, Design, Floats, Ints
+from ogive.engine.design import Column, Design, Floats, Ints, Selection
 from ogive.engine.estimator import Estimator
 from ogive.engine.kernel import Basis, Family, Index, Kernel, Sums
 from ogive.engine.maximize import Solution
@@ -45,8 +45,10 @@ class Moments(Kernel):
     def __init__(self, rows: Rows, model: "PanelMoments", bases: Sequence[Basis]) -> None:
         assert rows.panel is not None
         self.rows, self._panel, self._combination = rows, rows.panel, model.combination
-        spans = model.spans[rows.outcomes[1].astype(np.intp)]
-        self._members = [np.flatnonzero(spans == span) for span in range(model.spans[-1] + 1)]
+        self._members: list[Selection] = [slice(None)]
+        if model.spans.any():
+            spans = model.spans[rows.outcomes[1].astype(np.intp)]
+            self._members = [np.flatnonzero(spans == span) for span in range(model.spans[-1] + 1)]
         self._kernels = [model.pooled.kernel(rows.take(part), bases) for part in self._members]
 
     def stacked(self, theta: Floats) -> tuple[Floats, Floats]:
