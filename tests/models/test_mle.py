@@ -34,6 +34,14 @@ def assert_same(typed, built_in):
     assert_allclose(typed.bse, built_in.bse, rtol=1e-6)
 
 
+def test_rows_that_are_differenced_in_several_pieces():
+    random = np.random.default_rng(0)
+    x = np.sort(random.normal(size=70_000))
+    data = pd.DataFrame({"x": x, "y": 2 * x > random.normal(size=len(x)), "w": 1 + x**2})
+    typed = og.mle({"xb": "x"}, data, loglike=probit, weights="w")
+    assert_same(typed, og.probit("y ~ x", data, weights="w"))
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -40,7 +40,7 @@ class UserFunction:
             if order and defined.any():
                 split = self._split(arguments[:, defined])
                 moving, constant = split[: self.varying], split[self.varying :]
-                found = index_derivatives(
+                found, _ = index_derivatives(
                     lambda moved: self._values([*moved, *constant]),
                     moving,
                     order,

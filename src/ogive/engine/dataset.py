@@ -11,7 +11,7 @@ import numpy as np
 from ogive._ext.clusters import cross, members
 from ogive._ext.codes import look_up, totals
 from ogive.docstrings import documented
-from ogive.engine.design import Codes, Column, Design, Floats, Ints, Selection
+from ogive.engine.design import Codes, Column, Design, Floats, Ints, Selection, in_pieces
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -211,9 +211,10 @@ class Rows:
             return None
         if self.panel is None:
             return self.fweights.astype(np.float64, copy=False)
-        kept = slice(None) if self.dropped is None else self.dropped == 0
         frequencies = np.zeros(self.panel.count)
-        frequencies[self.panel.codes[kept]] = self.fweights[kept]
+        for piece in in_pieces(self.length):
+            kept = slice(None) if self.dropped is None else self.dropped[piece] == 0
+            frequencies[self.panel.codes[piece][kept]] = self.fweights[piece][kept]
         return frequencies
 
     def all_weights(self) -> Column | None:

@@ -16,11 +16,16 @@ RowFunction = Callable[[Sequence[Any]], Floats]
 
 
 def index_derivatives(
-    function: RowFunction, indices: Sequence[Any], order: int, scaled: Sequence[bool]
-) -> list[Floats]:
+    function: RowFunction,
+    indices: Sequence[Any],
+    order: int,
+    scaled: Sequence[bool],
+    longest: Sequence[float] = (),
+) -> tuple[list[Floats], list[float]]:
     """Each row's value, first derivatives, and second ones in the order (0,0), (1,0), (1,1), ...
 
-    An index is an array or one number. Those not already `scaled` get a step to suit their units.
+    An index is an array or one number. Those not already `scaled` get a step to suit their units,
+    which is at most any `longest`. The steps are returned too.
     """
 
     def moved(*steps: tuple[int, float]) -> Floats:
@@ -31,14 +36,15 @@ def index_derivatives(
 
     value = function(indices)
     if order == 0 or not np.isfinite(value).all():
-        return [value]
+        return [value], []
     steps, firsts, curvatures, seconds = [], [], [], []
     for k, index in enumerate(indices):
         step = STEP * max(1.0, 1e-3 * float(np.abs(index).max(initial=0)))
+        step, most = (longest[k], 1) if longest else (step, math.inf)
         for _ in range(MOST_RESCALINGS):
             up, down = moved((k, step)), moved((k, -step))
             rise, curvature = up - down, up + down - 2 * value
-            factor = 1 if scaled[k] else _rescaling(rise, curvature)
+            factor = 1 if scaled[k] else min(_rescaling(rise, curvature), most)
             if 1 / 8 < factor < 8:
                 break
             step *= factor
@@ -51,7 +57,7 @@ def index_derivatives(
             both = moved((k, step), (j, steps[j])) + moved((k, -step), (j, -steps[j])) - 2 * value
             seconds.append((both - curvature - curvatures[j]) / (2 * step * steps[j]))
         seconds.append(curvature / step**2)
-    return [value, *firsts, *(seconds if order == 2 else ())]
+    return [value, *firsts, *(seconds if order == 2 else ())], steps
 
 
 def _rescaling(rise: Floats, curvature: Floats) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, TypeAlias, Unpack
 
@@ -136,13 +136,20 @@ class CustomKernel(Kernel):
         self._indices = likelihood.indices(rows, bases)
         self._samples: dict[int, CustomKernel] = {}
 
-    def _pieces(self) -> list[CustomKernel]:
+    def _in_pieces(self, theta: Floats, order: int) -> Iterator[RowKernel]:
         """Differencing holds a dozen columns at once, which for a piece stay in cache."""
         # Each piece also adds up a whole Hessian.
-        pieces = in_pieces(self.rows.length, max(PIECE_ROWS, len(self._likelihood.parameters) ** 2))
+        pieces = in_pieces(self.rows.length, max(PIECE_ROWS, len(theta) ** 2))
         if len(pieces) == 1:
-            return [self]
-        return [CustomKernel(self._likelihood, self.rows.take(x), self._bases) for x in pieces]
+            yield self._given(theta, order)
+            return
+        # A piece of sorted rows may be so flat that its own steps would be too long.
+        steps = self._take(slice(None, None, len(pieces) | 1))._differences(theta, min(order, 1))[1]
+        for piece in pieces:
+            yield self._take(piece)._given(theta, order, steps)
+
+    def _take(self, rows: Selection) -> CustomKernel:
+        return CustomKernel(self._likelihood, self.rows.take(rows), self._bases)
 
     def _index_values(self, theta: Floats) -> list[Any]:
         count = len(self.rows.designs)
@@ -152,24 +159,29 @@ class CustomKernel(Kernel):
         derivatives.flags.writeable = False
         return [*derivatives, *(theta[index.constant] for index in self._indices[count:])]
 
-    def _given(self, theta: Floats, order: int) -> RowKernel:
+    def _differences(
+        self, theta: Floats, order: int, steps: Sequence[float] = ()
+    ) -> tuple[list[Floats], list[float]]:
         scaled = [False] * len(self.rows.designs)
         scaled += [transform.interval != "natural" for transform in self._likelihood.free.values()]
         function = partial(self._likelihood.values, self.rows.outcomes)
         with np.errstate(all="ignore"):
-            derivatives = index_derivatives(function, self._index_values(theta), order, scaled)
+            return index_derivatives(function, self._index_values(theta), order, scaled, steps)
+
+    def _given(self, theta: Floats, order: int, steps: Sequence[float] = ()) -> RowKernel:
+        derivatives = self._differences(theta, order, steps)[0]
         return given_kernel(self._indices, derivatives, self.rows, len(theta))
 
     def evaluate(self, theta: Floats, order: int, subsample_stride: int) -> Sums:
         if subsample_stride == 1:
-            return _added(x._given(theta, order).evaluate(theta, order, 1) for x in self._pieces())
+            return _added(x.evaluate(theta, order, 1) for x in self._in_pieces(theta, order))
         if subsample_stride not in self._samples:
-            rows = self.rows.take(np.arange(0, self.rows.length, subsample_stride))
-            self._samples[subsample_stride] = CustomKernel(self._likelihood, rows, self._bases)
+            rows = np.arange(0, self.rows.length, subsample_stride)
+            self._samples[subsample_stride] = self._take(rows)
         return self._samples[subsample_stride].evaluate(theta, order, 1)
 
     def outer(self, theta: Floats, power: int) -> Sums:
-        return _added(x._given(theta, 1).outer(theta, power) for x in self._pieces())
+        return _added(x.outer(theta, power) for x in self._in_pieces(theta, 1))
 
     def cluster_scores(self, theta: Floats, codes: Column, start: int, stop: int) -> Floats:
         return self._given(theta, 1).cluster_scores(theta, codes, start, stop)

@@ -17,7 +17,6 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import chdtrc
 
-from ogive.engine.clusters import BATCH_SIZE
 from ogive.engine.dataset import Rows, total
 from ogive.engine.description import Description
 from ogive.engine.design import Column, Design, Floats, Ints, Selection
@@ -33,6 +32,8 @@ from ogive.models.system.correlated import Separate
 EXTRA_MOMENTS = 0.7
 # Moments that repeat others, as a period's dummy repeats the constant, leave less than this.
 REDUNDANT_SHARE = 1e-10
+# The panels' moments are held this many numbers at a time.
+BATCH_NUMBERS = 1 << 21
 
 
 PANEL_PROBIT = Description("panel_probit", "Panel probit", "probit", 1.0, nests=("probit",))
@@ -58,13 +59,14 @@ class Moments(Kernel):
 
     def _by_panel(self, theta: Floats) -> Iterator[Floats]:
         """The moments, a row a panel, in batches."""
-        batch = BATCH_SIZE // (len(theta) * len(self._kernels))
+        batch = BATCH_NUMBERS // (len(theta) * len(self._kernels))
+        codes = [kernel.rows.cells(()).codes for kernel in self._kernels]
         for start in range(0, self._panel.count, batch):
             stop = min(start + batch, self._panel.count)
             yield np.hstack(
                 [
-                    kernel.cluster_scores(theta, self._panel.codes[rows], start, stop)
-                    for kernel, rows in zip(self._kernels, self._members, strict=True)
+                    kernel.cluster_scores(theta, own, start, stop)
+                    for kernel, own in zip(self._kernels, codes, strict=True)
                 ]
             )
 

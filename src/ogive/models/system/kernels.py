@@ -51,7 +51,7 @@ class Member:
         """A continuous outcome's lower and upper bounds."""
         if self.bounds is not None:
             return rows.outcomes[self.bounds : self.bounds + 2]
-        if self.is_complete:
+        if self.is_complete or rows.designs[self.mean.design].observed is None:
             return [self.values(rows)] * 2
         return [np.where(self.seen(rows), self.values(rows), end) for end in (-np.inf, np.inf)]
 
