@@ -66,3 +66,10 @@ def test_files_outlive_a_view_of_them(partitioned, mappings, tmp_path):
     assert len(list(mappings)) == 3
     assert list(tmp_path.iterdir())
     views.clear()
+
+
+def test_a_constant_limit_is_not_kept_in_memory_for_each_row():
+    x, error = np.random.default_rng(0).normal(size=(2, 40_000))
+    data = dd.from_pandas(pd.DataFrame({"x": x, "y": x + error + 2}), npartitions=2)
+    fit = og.truncreg("y ~ x", data, left=0)
+    assert all(len(file.skeleton) < 60_000 for file in fit._sample.parts._store.files)

@@ -196,13 +196,13 @@ def _require_arithmetic_bounds(request: Request) -> None:
 
 
 def partitioned_model(set_up: Callable[[Sample], Model], sample: Sample) -> Model:
-    assert sample.parts is not None
+    assert isinstance(sample.parts, Partitions)
     models = sample.parts.map(set_up)
     likelihoods = models.gather(_likelihood)
     notes = [likelihood.notes for likelihood in likelihoods]
     if any(each != notes[0] for each in notes):
         notes[0][:] = [f"Partition {k}: {note}" for k, each in enumerate(notes) for note in each]
-    return models.gather(type)[0](likelihoods[0], models.map(_rows))
+    return models.gather(type)[0](likelihoods[0], models.map(_rows).saved())
 
 
 def _likelihood(model: Model) -> Estimator:

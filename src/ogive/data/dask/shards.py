@@ -33,6 +33,8 @@ class ChainedCall:
             return self.function(value, *self.args)
 
     def cached(self, part: Stored) -> Any:
+        if self.key in part.saved:
+            return part.saved[self.key]
         value = part.derived.pop(self.key, None)
         part.derived[self.key] = value = self(part) if value is None else value
         for oldest in list(part.derived)[:-DERIVED_VALUES_KEPT]:
@@ -61,6 +63,12 @@ class Partitions(Generic[T]):
 
     def map(self, function: Callable[..., U], *arguments: Any) -> "Partitions[U]":
         return Partitions(self._store, ChainedCall(self._call, function, *arguments))
+
+    def saved(self) -> "Partitions[T]":
+        """The same values, computed once and not for each pass. They must be picklable."""
+        assert self._call is not None
+        self._store.save(self._call.key, self._call)
+        return self
 
     def gather(self, function: Callable[..., U], *arguments: Any) -> list[U]:
         return self._store.run([ChainedCall(self._call, function, *arguments)] * len(self._store))

@@ -1,5 +1,6 @@
 """Where prepared partitions are kept: on a cluster's workers, or else in temporary files."""
 
+import io
 import mmap
 import os
 import pickle
@@ -23,14 +24,17 @@ ALIGNMENT = 64
 
 
 class Stored:
-    """One partition's value, with a few values derived from it, which are never sent anywhere."""
+    """One partition's value, with a few values derived from it, which are never sent anywhere.
 
-    def __init__(self, value: Any, size: int) -> None:
-        self.value, self.size = value, size
+    The `saved` ones go with it to its file.
+    """
+
+    def __init__(self, value: Any, size: int, saved: dict[str, Any] | None = None) -> None:
+        self.value, self.size, self.saved = value, size, saved or {}
         self.derived: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stored, (self.value, self.size)
+        return Stored, (self.value, self.size, self.saved)
 
     def __sizeof__(self) -> int:
         """Told the true size, Dask moves work to the data and not data to the work."""
@@ -52,6 +56,9 @@ class Store(Protocol):
     def keep(self, tasks: Sequence[Task | None]) -> "Store":
         """The results as new parts. A part with no task is left out."""
 
+    def save(self, key: str, task: Task) -> None:
+        """Add each part's result to its `saved` values, if it would otherwise be lost."""
+
 
 def load(data: Any, prepare: Callable[[Any], Stored], threads: int | None) -> Store:
     """Prepare each partition of a Dask DataFrame once."""
@@ -65,7 +72,7 @@ def load(data: Any, prepare: Callable[[Any], Stored], threads: int | None) -> St
         return Workers(client, client.compute(parts), threads)
     folder = Folder()
     files = [dask.delayed(_write)(part, folder.path / uuid.uuid4().hex) for part in parts]
-    return Files(folder, dask.compute(*files))
+    return Files(folder, list(dask.compute(*files)))
 
 
 def _keys(action: str, count: int) -> list[tuple[str, int]]:
@@ -120,6 +127,9 @@ class Workers:
         futures = self.client.map(_keep, *zip(*pairs, strict=True), key=keys, threads=self.threads)
         return Workers(self.client, futures, self.threads)
 
+    def save(self, key: str, task: Task) -> None:
+        """A worker's parts stay in memory, and so do their derived values."""
+
 
 class Folder:
     """A temporary folder, deleted with the last store that uses it."""
@@ -157,10 +167,19 @@ def _address(memory: memoryview) -> int:
     return int(np.frombuffer(memory, np.uint8).ctypes.data)
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """NumPy would write a repeated constant out in full, and into the skeleton in memory."""
+        if type(value) is np.ndarray and value.strides == (0,) and len(value):
+            return np.broadcast_to, (value[:1].copy(), value.shape)
+        return super().reducer_override(value)
+
+
 def _write(part: Stored, path: Path, mapped: memoryview | None = None) -> File:
     """Append the part's arrays to the file, except those that are views of it already."""
     buffers: list[pickle.PickleBuffer] = []
-    skeleton = cloudpickle.dumps(part, protocol=5, buffer_callback=buffers.append)
+    skeleton = io.BytesIO()
+    _Pickler(skeleton, protocol=5, buffer_callback=buffers.append).dump(part)
     arrays = []
     with path.open("ab") as file:
         file.write(bytes(1))  # an empty file cannot be mapped
@@ -171,7 +190,7 @@ def _write(part: Stored, path: Path, mapped: memoryview | None = None) -> File:
                 offset = file.tell()
                 file.write(memory)
             arrays.append((offset, len(memory)))
-    return File(path, skeleton, arrays)
+    return File(path, skeleton.getvalue(), arrays)
 
 
 @dataclass(frozen=True)
@@ -179,7 +198,7 @@ class Files:
     """A Store on disk. One partition is mapped at a time, and its task has all the threads."""
 
     folder: Folder
-    files: Sequence[File]
+    files: list[File]
 
     def __len__(self) -> int:
         return len(self.files)
@@ -204,3 +223,9 @@ class Files:
                 part, mapped = file.open(self.folder)
                 files.append(_write(Stored(task(part), part.size), file.path, mapped))
         return Files(self.folder, files)
+
+    def save(self, key: str, task: Task) -> None:
+        for number, file in enumerate(self.files):
+            part, mapped = file.open(self.folder)
+            part.saved[key] = task(part)
+            self.files[number] = _write(part, file.path, mapped)
