@@ -17,7 +17,7 @@ from ogive.engine.locks import module_lock
 # With fewer parameters BLAS starts no threads, and with more they are worth having.
 SERIAL_PARAMETERS = range(12, 1500)
 # The entries of a matrix whose products with one of its own width use a single thread.
-SMALL_PRODUCT = 1000
+SMALL_PRODUCT = 48 * 48
 
 _lock = module_lock()
 
