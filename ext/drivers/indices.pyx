@@ -8,9 +8,9 @@ cimport numpy as cnp
 
 from ogive._ext.drivers.ahead cimport fetch_column
 from ogive._ext.drivers.columns cimport read, view
-from ogive._ext.drivers.combine cimport STRIP, mix_lines
+from ogive._ext.drivers.combine cimport combine_at, mix_lines
 from ogive._ext.drivers.gram cimport TILE, add_at, add_by_code, add_dots, add_gram
-from ogive._ext.drivers.lanes cimport LANES, NO_LANES, Lanes, padded
+from ogive._ext.drivers.lanes cimport LANES, Lanes, padded
 from ogive._ext.math.block cimport BLOCK, STRIDE, Input, Output, second
 
 cnp.import_array()
@@ -231,27 +231,6 @@ cdef Lines lines_of(const Plan* plan, const Block* block, int k) noexcept nogil:
     return Lines(block.x + plan.index[k].line * STRIDE, plan.index[k].slots, plan.index[k].width)
 
 
-cdef inline void add_combination(
-    Lines x, const double* theta, int rows, bint from_zero, Lanes* out
-) noexcept nogil:
-    """out += the lines times their parameters, a strip of rows at a time in registers."""
-    cdef Lanes total[STRIP]
-    cdef const Lanes* line
-    cdef double multiple
-    cdef Py_ssize_t strip, i, k
-    for strip in range((rows + STRIP - 1) // STRIP):
-        for i in range(STRIP // LANES):
-            total[i] = NO_LANES if from_zero else out[i]
-        for k in range(x.count):
-            line = <const Lanes*>(x.values + k * STRIDE + strip * STRIP)
-            multiple = theta[x.slots[k]]
-            for i in range(STRIP // LANES):
-                total[i] += multiple * line[i]
-        for i in range(STRIP // LANES):
-            out[i] = total[i]
-        out += STRIP // LANES
-
-
 cdef void add_looked_up(
     Input theta, const int* slots, Input values, int rows, Output line
 ) noexcept nogil:
@@ -268,11 +247,12 @@ cdef void form_indices(
     const Plan* plan, Block* block, Py_ssize_t start, const double* theta
 ) noexcept nogil:
     cdef double* line
+    cdef Lines x
     cdef int j, k
     for k in range(plan.indices):
-        line = block.index + k * STRIDE
+        x, line = lines_of(plan, block, k), block.index + k * STRIDE
         if not plan.index[k].offset.data and plan.index[k].first_lookup == plan.index[k].end_lookup:
-            add_combination(lines_of(plan, block, k), theta, block.padded, True, <Lanes*>line)
+            combine_at(x.values, x.count, theta, 1, x.slots, block.padded, False, line)
             continue
         read_or(&plan.index[k].offset, start, block.rows, 0, line)
         for j in range(plan.index[k].first_lookup, plan.index[k].end_lookup):
@@ -281,8 +261,8 @@ cdef void form_indices(
                 block.values + j * STRIDE if plan.lookup[j].values.data else NULL, block.rows, line,
             )
         fill(line, block.rows, block.padded, line[0])
-        if plan.index[k].width:
-            add_combination(lines_of(plan, block, k), theta, block.padded, False, <Lanes*>line)
+        if x.count:
+            combine_at(x.values, x.count, theta, 1, x.slots, block.padded, True, line)
 
 
 cdef inline const double* weighted(Block* block, const double* line, double share) noexcept nogil:
