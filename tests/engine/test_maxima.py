@@ -13,6 +13,7 @@ from ogive import arrays
 from ogive.engine import search
 from ogive.engine.dataset import Groups, Rows
 from ogive.engine.design import Design
+from ogive.engine.newton import newton_step
 from ogive.engine.thinning import thin
 from ogive.models.system.recursion import recursive_pairs
 
@@ -193,3 +194,20 @@ def test_a_dummy_in_both_mean_and_scale_is_refused(seed):
     data = pd.DataFrame({"d": d > 0.5, "z": z > 0, "y": 0.3 - 0.3 * (d > 0.5) + e > 0})
     with pytest.raises(og.ConvergenceError, match="not identify"):
         og.logit("y ~ d", data, scale="d + z")
+
+
+@pytest.mark.parametrize("seed", [2, 27, 34])
+def test_a_higher_boundary_counts_though_a_coefficient_ceases_to_matter_there(seed):
+    x, z, v, e = np.random.default_rng(seed).normal(size=(4, 90))
+    t = 3 * (z > 0) - 1.5 + v > 0
+    data = pd.DataFrame({"x": x, "z": z > 0, "t": t, "y": x + t + np.exp(v + e / 2)})
+    with pytest.warns(og.OgiveWarning, match="higher at the boundary"):
+        og.etregress("y ~ t + x", data, treat="t ~ x + z")
+
+
+def test_a_hessian_that_overflows_when_scaled_gives_no_step():
+    hessian = np.where(np.eye(4), 1e-300, 1e200)
+    with np.errstate(all="ignore"):
+        step, concave = newton_step(np.ones(4), hessian, np.zeros(4, bool))
+    assert np.isnan(step).all()
+    assert not concave
